@@ -1,0 +1,5 @@
+import sys
+
+from gpukm.cli import main
+
+sys.exit(main())

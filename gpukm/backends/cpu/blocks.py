@@ -1,0 +1,67 @@
+"""The one conversion step, from a user's rows to the few kinds of array that the kernels are compiled for."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpukm.sources import Array, Space
+from gpukm_kernels.cpu import reference
+from gpukm_kernels.cpu.memory import CACHE_LINE
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba compiles apart for writable arrays, so rows and weights always go in as read-only."""
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(write=False)
+    return array
+
+
+_NO_WEIGHTS = frozen(np.empty(0))
+
+
+def weighing(weights: Array | None) -> Array:
+    return _NO_WEIGHTS if weights is None else frozen(weights)
+
+
+def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """float32 if it holds every value of this dtype."""
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
+
+
+def is_native(values: Array) -> bool:
+    return values.dtype == float_type(values.dtype) and values.flags.c_contiguous and values.flags.aligned
+
+
+def convert(values: Array, space: Space) -> Array:
+    rows = frozen(values if is_native(values) else values.astype(float_type(values.dtype), order="C"))
+    if not space.cosine:
+        return rows
+    directions = np.empty(rows.shape)
+    reference.normalise(rows, directions)
+    return frozen(directions)
+
+
+def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
+    """(rows, picks) such that rows[picks] are the wanted rows, converted. Only those are read."""
+    if is_native(values) and not space.cosine:
+        return frozen(values), wanted
+    return convert(values[wanted], space), counting(len(wanted))
+
+
+def counting(n: int) -> Array:
+    return np.arange(n, dtype=np.int32)
+
+
+def padded(n: int, multiple: int) -> int:
+    return -(-n // multiple) * multiple
+
+
+def aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 4096:
+        return np.empty(shape, dtype)
+    buffer = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)

@@ -1,0 +1,72 @@
+"""Block sizes, group sizes and what to keep in memory. None of these can change a result."""
+
+from typing import NamedTuple
+
+from gpukm import resources
+from gpukm.backends.cpu.blocks import padded
+from gpukm_kernels.cpu.records import TILE
+from gpukm_kernels.cpu.tile import DEPTH
+
+BLOCK_VALUES = 1 << 22
+"""The most values in a block, which bounds a thread's scratch when rows have to be converted."""
+BLOCK_ROWS = 1 << 17
+"""The most rows in a block."""
+BLOCK_WORK = 1 << 31
+"""The most products in a block's scan: under a second even by the reference distance, so Ctrl-C is heard."""
+THREAD_WORK = 1 << 23
+"""The fewest products that repay waking a thread."""
+BLOCKS_A_THREAD = 6
+"""Enough to even out blocks whose bounds skip unequally."""
+ROW_OVERHEAD = 24
+"""A row's bookkeeping against one centre costs about as much as this many columns."""
+CHUNK_BYTES, CHUNK_ROWS = 1 << 19, 1024
+"""The codes that the screen keeps in the level-2 cache while the groups pass, and the rows it keeps notes on."""
+GROUP_WORK = 128
+"""The fewest products in a group that repay its bound."""
+MOST_GROUPS = 128
+
+
+class Plan(NamedTuple):
+    block_rows: int
+    chunk_rows: int
+    threads: int
+    coded_rows: int
+    """The rows whose codes are kept. The rest are coded again in each pass."""
+    groups: int
+    """The most lower bounds that a row may keep. With none, every pass scores everything."""
+
+
+def plan(n: int, d: int, itemsize: int, k: int, threads: int) -> Plan:
+    """Fit the caches within the size of X plus 32 bytes a row, and everything within the memory limit."""
+    code_bytes = 2 * padded(d, DEPTH) + 8
+    row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
+    block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
+    # Of the 32 bytes, slots take 4, and the labels that are returned or the weights' float64 copy take up to 8.
+    cache = itemsize * d + 20
+
+    limit = resources.memory_limit()
+    if limit is not None:
+        needed = 12 * n + 96 * k * (d + TILE)
+        scratch = 20 * d + code_bytes + 96
+        if limit < needed + TILE * scratch:
+            raise ValueError(
+                f"a memory limit of {limit:,} bytes is too small for {n:,} rows, {d:,} columns and {k:,} centres: "
+                f"the labels and centres alone need {needed + TILE * scratch:,}"
+            )
+        spare = limit - needed
+        threads = max(1, min(threads, spare // 4 // (TILE * scratch + 32 * k * d)))
+        block_rows = min(block_rows, spare // 4 // threads // scratch)
+        cache = min(cache, spare // 2 // n)
+
+    threads = max(1, min(threads, n * row_work // THREAD_WORK))
+    rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (8 * THREAD_WORK * threads))) if threads > 1 else 1
+    count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
+    block_rows = padded(-(-n // count), TILE)
+
+    # Bounds come first, as they spare the codes from being read, but they may have only half if the codes need more.
+    wanted = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
+    groups = min(wanted, max(0, (max(cache - code_bytes, cache // 2) - 4) // 4))
+    bound_bytes = 4 + 4 * groups if groups else 0
+    coded_rows = min(n, n * (cache - bound_bytes) // code_bytes)
+    chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
+    return Plan(block_rows, chunk_rows, threads, coded_rows, groups)

@@ -1,0 +1,85 @@
+"""Refusing data that cannot be clustered, with a message that names the cause."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpukm.sources import Array, Block
+
+MOST_COLUMNS = 1 << 20
+"""Past this, the screen's error bound is not proved."""
+LARGEST_SUM = 2.0**1020
+SMALLEST_SCALE = 1e-140
+"""If no value is larger than this, squared differences lose digits to underflow."""
+
+
+def as_rows(X: Any, name: str = "X") -> Array:
+    """A two-dimensional array of real numbers, with no copy if X is one. Its values are checked as they are read."""
+    if np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked values: fill them, or drop their rows")
+    rows = np.asarray(X)
+    if rows.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not values of dtype {rows.dtype}")
+    if rows.ndim != 2:
+        raise ValueError(
+            f"{name} must be a 2D array of rows and columns, not {rows.ndim}D with shape {rows.shape}. "
+            "Reshape your data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row"
+        )
+    if 0 in rows.shape:
+        raise ValueError(f"{name} has no {'columns' if len(rows) else 'rows'}: its shape is {rows.shape}")
+    if rows.shape[1] > MOST_COLUMNS:
+        raise ValueError(f"{name} has {rows.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}")
+    return rows
+
+
+def as_weights(sample_weight: Any, n: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    given = np.asarray(sample_weight)
+    if given.dtype.kind not in "biuf":
+        raise ValueError(f"sample_weight must hold real numbers, not values of dtype {given.dtype}")
+    if given.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight must have one value for each of the {n} rows, not shape {given.shape}")
+    weights = np.require(np.broadcast_to(given, n), np.float64, ["C", "A"])
+    if not (weights.min() >= 0 and weights.max() < math.inf):
+        row = np.flatnonzero(~np.isfinite(weights) | (weights < 0))[0]
+        raise ValueError(f"sample_weight must be finite and not negative, but row {row} has {weights[row]}")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row: at least one weight must be positive")
+    return weights
+
+
+def check_values(block: Block, largest: float, name: str = "X") -> None:
+    """Refuse a block, given the largest magnitude in it, if a value or a squared distance is not finite."""
+    if 4 * block.values.shape[1] * largest * largest < LARGEST_SUM:
+        return
+    row, column = np.unravel_index(np.abs(block.values).argmax(), block.values.shape)  # NaN counts as the greatest.
+    value, place = block.values[row, column], f"row {block.start + row}, column {column}"
+    if np.isfinite(value):
+        raise ValueError(f"{name} has {value} at {place}, so squared distances overflow float64: scale the data down")
+    raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")
+
+
+def largest_in(block: Block, name: str = "X") -> float:
+    """The largest magnitude in a block, which is checked."""
+    largest = max(float(block.values.max()), -float(block.values.min()))
+    check_values(block, largest, name)
+    return largest
+
+
+def check_total(largest: float, d: int, weight: float) -> None:
+    """Refuse values and a total weight whose sums might overflow."""
+    if not weight * max(1, 4 * d * largest * largest) < LARGEST_SUM:
+        raise ValueError(
+            f"the sum of squared distances may overflow float64, with values up to {largest:.3g} and a total weight "
+            f"up to {weight:.3g}: scale the data or the weights down"
+        )
+
+
+def check_scale(largest: float, heaviest: float) -> None:
+    if (largest and largest * math.sqrt(min(1, heaviest)) < SMALLEST_SCALE) or heaviest < SMALLEST_SCALE:
+        raise ValueError(
+            f"weighted squared distances underflow float64, with no value above {largest:.3g} and no weight above "
+            f"{heaviest:.3g}: scale the data or the weights up"
+        )

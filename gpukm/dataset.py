@@ -1,0 +1,189 @@
+"""All the rows of a job, and the passes over them that need no memory of earlier ones."""
+
+import math
+import threading
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gpukm import checks, sums
+from gpukm.backends.seam import Backend, Index
+from gpukm.reducers import OneProcess, Reducer
+from gpukm.sources import Array, Block, Source, Space
+
+Labeller = Callable[[Block], Array]
+
+
+class Dataset:
+    """A source, read once and checked, on a backend. Centres are float64 arrays that hold values of the space's dtype.
+
+    In the cosine space a row of zeros is *blank*: it has no direction, so it gets label 0 and pulls on no centre.
+    """
+
+    def __init__(self, source: Source, space: Space, k: int, backend: Backend, reducer: Reducer | None = None) -> None:
+        self.source, self.space, self.backend = source, space, backend
+        self.reducer = reducer or OneProcess()
+        self.n, self.d = source.shape
+        self.index = backend.index(source, space, k)
+        self.each = self.index.each
+        self.threads = min(backend.threads, len(self.index.blocks))
+        self._blanks: dict[int, Array] = {}
+
+        extents = [extent for found in self.reducer.gather(self.each(self._survey)) for extent in found]
+        smallest, largest, digits, lightest, heaviest = zip(*extents, strict=True)
+        self.largest, self.heaviest = max(largest), max(heaviest)
+        checks.check_total(self.largest, self.d, self.n * self.heaviest)
+        # A term is a weight times a value, or times the 1 that stands for the weight's own column.
+        least, most = min(*smallest, 1.0), max(self.largest, 1.0)
+        if self.heaviest == min(lightest) == 1:
+            lowest = min(0, _exponent(least) - max(digits))
+        else:
+            lowest = _exponent(least) + _exponent(min(*lightest, 1.0)) - 54
+        self.grid = sums.covering(lowest, _exponent(most * self.heaviest) + 1, self.n)
+        self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
+
+    def _survey(self, block: Block) -> tuple[float, float, int, float, float]:
+        extent, weights = self.index.prepare(block), block.weights
+        if self.space.cosine and len(blank := blank_rows(block)):
+            self._blanks[block.start] = blank
+        if weights is None:
+            return *extent, 1.0, 1.0
+        return *extent, float(weights.min(initial=math.inf, where=weights > 0)), float(weights.max())
+
+    def pull(self, block: Block) -> Array | None:
+        """The weights with which the block's rows pull on centres, or None if all are 1."""
+        if block.start not in self._blanks:
+            return block.weights
+        weights = self.backend.xp.ones(len(block.values)) if block.weights is None else block.weights.copy()
+        weights[self._blanks[block.start]] = 0
+        return weights
+
+    def weighted(self, block: Block, values: Array) -> Array:
+        """Values for the block's rows, times their pull as a share of the heaviest."""
+        pull = self.pull(block)
+        return values if pull is None else values * (pull / self.heaviest)
+
+    def with_blanks(self, block: Block, labels: Array) -> Array:
+        if block.start in self._blanks:
+            labels[self._blanks[block.start]] = 0
+        return labels
+
+    def rows(self, block: Block) -> Array:
+        return self.backend.convert(block.values, self.space)
+
+    def points(self, rows: Array) -> Array:
+        """The rows with these numbers, in the space, as float64."""
+        return self.rows(self.source.take(rows)).astype(np.float64)
+
+    def as_centres(self, points: Array) -> Array:
+        """Any points, scaled and rounded as centres are."""
+        return self.backend.convert(points, self.space).astype(self.space.dtype, copy=False).astype(np.float64)
+
+    def given_centres(self, init: Any, k: int) -> Array:
+        """A user's starting centres, checked."""
+        points = checks.as_rows(init, "init")
+        if points.shape != (k, self.d):
+            raise ValueError(f"init must have shape (n_clusters, columns) = {(k, self.d)}, not {points.shape}")
+        given = Block(0, points, None)
+        largest = checks.largest_in(given, "init")
+        if self.space.cosine:
+            if len(blank := blank_rows(given)):
+                raise ValueError(f"init row {blank[0]} is all zeros, so it has no direction for metric='cosine'")
+        elif largest > float(np.finfo(self.space.dtype).max):
+            raise ValueError(f"init has a value of {largest:.3g}, which overflows the float32 centres of float32 data")
+        else:
+            checks.check_total(largest, self.d, self.n * self.heaviest)
+        return self.as_centres(points)
+
+    def residuals(self, block: Block, centres: Array, labels: Array) -> Array:
+        return self.backend.residuals(self.rows(block), centres, labels)
+
+    def errors(self, centres: Array, label: Labeller) -> "Errors":
+        """Sum each cluster's weighted squared distances."""
+        grid = self._term_grid
+        tally = sums.Tally(self.backend.xp, (len(centres), len(grid.units)), self.threads)
+
+        def add(block: Block) -> None:
+            labels = label(block)
+            terms = self.residuals(block, centres, labels)
+            tally.add(self.backend.add_terms, terms if block.weights is None else terms * block.weights, labels, grid)
+
+        self.each(add)
+        return Errors(self.reducer.sum(tally.total()), grid)
+
+    def quotients(self, words: Array, single: bool) -> Array:
+        """Each sum of rows over its weight, correctly rounded, or NaN where it has no weight."""
+        means, undecided = self.backend.divide(words, self.d, self.grid, single)
+        for j in np.flatnonzero(np.isnan(means).any(axis=1)) if undecided else ():
+            weight = self.grid.value(words[j, :, self.d])
+            for column in np.flatnonzero(np.isnan(means[j])) if weight else ():
+                means[j, column] = sums.rounded(self.grid.value(words[j, :, column]) / weight, single)
+        return means
+
+    def means(self, words: Array, fallback: Array) -> Array:
+        """The centres that these sums give, and `fallback` where they have no weight or no direction."""
+        means = self.quotients(words, self.space.single and not self.space.cosine)
+        vacant = np.isnan(means[:, 0])
+        if self.space.cosine:
+            vacant |= ~means.any(axis=1)
+            means = self.as_centres(means)
+        means[vacant] = fallback[vacant]
+        return means
+
+    def top(self, m: int, keys: Callable[[Block], Array]) -> tuple[Array, Array]:
+        """The numbers and keys of the m rows with the greatest positive keys, unordered. Ties go to earlier rows."""
+        xp, lock = self.backend.xp, threading.Lock()
+        leaders, floor = (xp.empty(0, np.int64), xp.empty(0)), math.ulp(0)
+
+        def offer(block: Block) -> None:
+            nonlocal leaders, floor
+            values = keys(block)
+            rows = xp.flatnonzero(values >= floor)
+            with lock:
+                leaders = _greatest(m, [leaders, (rows + block.start, values[rows])])
+                if len(leaders[0]) == m:
+                    floor = leaders[1].min()
+
+        self.each(offer)
+        return _greatest(m, self.reducer.gather(leaders))
+
+
+class Errors:
+    """Each cluster's exact sum of weighted squared distances."""
+
+    def __init__(self, words: Array, grid: sums.Grid) -> None:
+        self._words, self._grid = words, grid
+        self.total: Fraction = grid.value(words.sum(axis=0))
+
+    def by_cluster(self) -> Array:
+        return self._grid.floats(self._words)
+
+
+def collect(index: Index, function: Callable[[Block], Array], out: Array) -> Array:
+    """Fill `out` with a function's result for each row."""
+
+    def fill(block: Block) -> None:
+        out[block.start : block.stop] = function(block)
+
+    index.each(fill)
+    return out
+
+
+def blank_rows(block: Block) -> Array:
+    return np.flatnonzero(~block.values.any(axis=1))
+
+
+def _exponent(value: float) -> int:
+    return math.frexp(value)[1]
+
+
+def _greatest(m: int, lists: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    rows, keys = (np.concatenate(parts) for parts in zip(*lists, strict=True))
+    if len(keys) <= m:
+        return rows, keys
+    cut = np.partition(keys, -m)[-m]
+    above, tied = np.flatnonzero(keys > cut), np.flatnonzero(keys == cut)
+    kept = np.concatenate([above, tied[np.argsort(rows[tied])[: m - len(above)]]])
+    return rows[kept], keys[kept]

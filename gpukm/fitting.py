@@ -1,0 +1,120 @@
+"""One K-means fit: seed and refine on a sample, finish on all the rows, and keep the best restart.
+
+Each phase is a function of the seed, the restart and the centres before it, so those and the best result so far are a
+fit's whole state.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukm import backends, checks
+from gpukm.dataset import Dataset
+from gpukm.lloyd import StopRule, lloyd
+from gpukm.model import Model
+from gpukm.partition import Partition
+from gpukm.progress import Progress
+from gpukm.randomness import Stream
+from gpukm.refinement import refine
+from gpukm.sampling import coreset
+from gpukm.seeding import SEEDINGS
+from gpukm.settings import Settings
+from gpukm.sources import Array, ArraySource, Space
+
+
+class Step(NamedTuple):
+    """What a callback is given after each Lloyd update over all the rows."""
+
+    restart: int
+    """Counted from 0."""
+    iteration: int
+    """Counted from 1."""
+    centers: Array
+    """A copy of the updated centres."""
+    n_moved: int
+    """The rows that have changed cluster with this update."""
+
+
+Callback = Callable[[Step], Any]
+
+
+class Fit(NamedTuple):
+    model: Model
+    labels: Array
+    n_occupied: int
+    """The clusters that have any weight."""
+
+    @property
+    def warning(self) -> str | None:
+        k = len(self.model.centres)
+        if self.n_occupied == k:
+            return None
+        cause = "X may have too few distinct rows of positive weight" if self.model.converged else "the fit ended early"
+        return f"only {self.n_occupied} distinct clusters exist, though n_clusters is {k}: {cause}"
+
+
+class _Run(NamedTuple):
+    sse: Fraction
+    centres: Array
+    n_iter: int
+    converged: bool
+    n_occupied: int
+
+
+def fit(
+    source: ArraySource, settings: Settings, seed: int, callback: Callback | None = None, verbose: bool = False
+) -> Fit:
+    k, space = int(settings.n_clusters), Space.of(source.dtype, settings.metric)
+    if k > source.shape[0]:
+        raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
+    backend = backends.select(settings.backend)
+    data = Dataset(source, space, k, backend)
+    checks.check_scale(data.largest, data.heaviest)
+    rule, best, labels = StopRule(float(settings.tol)), None, None
+
+    for restart in range(settings.restarts):
+        progress = Progress(verbose, f"run {restart + 1} of {settings.restarts}: " if settings.restarts > 1 else "")
+        partition = Partition(data, _start(data, source, settings, Stream(backend, seed).child(restart), progress))
+        n_iter, converged, stopped = 0, False, False
+        for previous in progress.steps("Lloyd", lloyd(partition, settings.max_iter), settings.max_iter):
+            n_iter += 1
+            converged = rule.is_met(partition, previous)
+            try:
+                if callback:
+                    callback(Step(restart, n_iter, partition.centres.astype(space.dtype), partition.n_moved))
+            except StopIteration:
+                stopped = True
+            if converged or stopped:
+                break
+        run = _Run(
+            partition.errors().total, partition.centres, n_iter, converged, int(np.count_nonzero(partition.weights()))
+        )
+        if best is None or run.sse < best.sse:
+            best, labels = run, partition.all_labels(labels)
+        del partition  # Its bounds make room for the next one's.
+        if stopped:
+            break
+
+    assert best is not None
+    centres = best.centres.astype(space.dtype)
+    return Fit(
+        Model(centres, settings, seed, float(best.sse), best.n_iter, best.converged, backend.name),
+        labels,
+        best.n_occupied,
+    )
+
+
+def _start(data: Dataset, source: ArraySource, settings: Settings, stream: Stream, progress: Progress) -> Array:
+    k, init = int(settings.n_clusters), settings.init
+    refines = settings.refines and k > 1
+    by_distance = isinstance(init, str) and init == "k-means++" and k > 1
+    sample = coreset(data, k, stream.child("sample")) if refines or by_distance else data
+    if isinstance(init, str):
+        centres = SEEDINGS[init](sample if by_distance else data, k, stream.child("seeds"), progress)
+    else:
+        if callable(init):
+            init = init(source.values, k, random_state=np.random.RandomState(stream.key >> 32))
+        centres = data.given_centres(init, k)
+    return refine(sample, centres, stream.child("breaths"), progress) if refines else centres

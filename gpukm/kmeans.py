@@ -1,0 +1,195 @@
+"""The scikit-learn estimator."""
+
+import dataclasses
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from gpukm import checks, files, fitting, model
+from gpukm.prediction import Predictor
+from gpukm.randomness import resolve_seed
+from gpukm.settings import Settings, check_choice
+from gpukm.sources import Array, ArraySource
+
+_SETTINGS = [field.name for field in dataclasses.fields(Settings)]
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Exact K-means. One seed gives the same bits for any thread count, memory limit or instruction set.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : str, array of shape (n_clusters, n_features) or callable, default="k-means++"
+        "k-means++", "random" (rows), "random-partition" (the means of a random labelling), "density" (the densest
+        rows of a sample), the starting centres, or `init(X, n_clusters, random_state)` that returns them.
+    n_init : int or "auto", default="auto"
+        Restarts, of which the lowest SSE is kept. "auto" is 1, or 10 for an unrefined random or callable `init`.
+    max_iter : int, default=300
+        The most Lloyd updates over all the rows, in each restart.
+    tol : float, default=1e-4
+        Stop when the summed squared shift of the centres is at most `tol` times the mean column variance, and no
+        centre moved more than √tol of the way to its nearest neighbour.
+    verbose : int, default=0
+        If positive, show a progress bar on standard error.
+    random_state : int, RandomState, Generator or None, default=None
+    copy_x, algorithm
+        Accepted from scikit-learn programs, with no effect: X is never changed, and "elkan" has Lloyd's result.
+    metric : "euclidean" or "cosine", default="euclidean"
+        "cosine" is spherical K-means: rows and centres are scaled to unit length.
+    refine : bool or "auto", default="auto"
+        Move centres out of local optima before the last Lloyd run. "auto" does unless `init` is an array.
+    backend : "auto", "cpu" or "cuda", default="auto"
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 and float16 input, otherwise float64.
+    labels_ : int32 ndarray of shape (n_samples,)
+        Equal to `predict(X)`.
+    inertia_ : float
+        The weighted sum of squared distances from all the rows to their centres.
+    n_iter_ : int
+    converged_ : bool
+    backend_ : str
+        Where the fit ran.
+    seed_ : int
+        The `random_state` that repeats the fit.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: str = "euclidean",
+        refine: bool | str = "auto",
+        backend: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.refine = refine
+        self.backend = backend
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: fitting.Callback | None = None
+    ) -> Self:
+        """Cluster the rows of X, of shape (n_samples, n_features). If this raises, an earlier fit is kept.
+
+        `callback` is given a `gpukm.Step` after each Lloyd update, and may raise `StopIteration` to end the fit there.
+        """
+        settings = Settings(**{name: getattr(self, name) for name in _SETTINGS})
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        if callback is not None and not callable(callback):
+            raise ValueError(f"callback must be a function or None, not {callback!r}")
+        rows = self._rows(X)
+        source = ArraySource(rows, checks.as_weights(sample_weight, len(rows)))
+        result = fitting.fit(source, settings, resolve_seed(self.random_state), callback, bool(self.verbose))
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        self._adopt(result.model)
+        self.labels_ = result.labels
+        if result.warning:
+            warnings.warn(result.warning, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The index of each row's nearest centre, ties to the lowest."""
+        return self._predictor().labels(self._new_rows(X))
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre. For cosine, it is the distance between unit vectors."""
+        return self._predictor().distances(self._new_rows(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances from the rows to their nearest centres."""
+        predictor, rows = self._predictor(), self._new_rows(X)
+        return -predictor.sse(rows, checks.as_weights(sample_weight, len(rows)))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Array:
+        return self.fit(X, y, sample_weight, **fit_params).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Array:
+        return self.fit(X, y, sample_weight, **fit_params).transform(X)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without `labels_`, for `gpukm.load`. If this fails, an earlier file is kept."""
+        check_is_fitted(self)
+        columns = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+        centres = np.asarray(self.cluster_centers_)
+        settings = dataclasses.replace(self._settings, n_clusters=len(centres))
+        saved = model.Model(
+            centres, settings, self.seed_, self.inertia_, self.n_iter_, self.converged_, self.backend_, columns
+        )
+        files.write_together({Path(path): lambda file: model.write(saved, file)})
+
+    def _adopt(self, fitted: model.Model) -> None:
+        self._settings = fitted.settings
+        self.cluster_centers_, self.inertia_, self.seed_ = fitted.centres, fitted.sse, fitted.seed
+        self.n_iter_, self.converged_, self.backend_ = fitted.n_iter, fitted.converged, fitted.backend
+        self._n_features_out, self.n_features_in_ = fitted.centres.shape
+
+    def _predictor(self) -> Predictor:
+        check_is_fitted(self, "cluster_centers_")
+        metric = self._settings.metric if hasattr(self, "_settings") else self.metric
+        return Predictor(self.cluster_centers_, metric, self.backend)
+
+    def _rows(self, X: Any) -> Array:
+        if scipy.sparse.issparse(X):
+            raise ValueError("X is sparse, and only dense data is supported: pass X.toarray()")
+        if not isinstance(X, np.ndarray) or X.dtype == object:
+            try:
+                X = check_array(
+                    X,
+                    ensure_all_finite=False,
+                    ensure_2d=False,
+                    allow_nd=True,
+                    ensure_min_samples=0,
+                    ensure_min_features=0,
+                )
+            except TypeError as error:
+                raise ValueError(f"X must hold real numbers: {error}") from error
+        return checks.as_rows(X)
+
+    def _new_rows(self, X: Any) -> Array:
+        rows = self._rows(X)
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True, reset=False)
+        return rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def load(path: str | os.PathLike[str]) -> KMeans:
+    """Read a model written by `KMeans.save` or `gpukm fit`. Nothing in the file is executed."""
+    saved = model.read(path)
+    estimator = KMeans(**{**vars(saved.settings), "backend": "auto"}, random_state=saved.seed)
+    estimator._adopt(saved)
+    if saved.columns is not None:
+        estimator.feature_names_in_ = np.array(saved.columns, object)
+    return estimator

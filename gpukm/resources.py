@@ -1,0 +1,80 @@
+"""How many threads and how much memory a job may use."""
+
+import contextlib
+import functools
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class _Limits(NamedTuple):
+    n_threads: int | None = None
+    memory: int | None = None
+
+
+_limits: ContextVar[_Limits] = ContextVar("gpukm.limits", default=_Limits())  # noqa: B039 (a tuple is immutable)
+
+
+@contextlib.contextmanager
+def limits(n_threads: int | None = None, memory: int | str | None = None) -> Iterator[None]:
+    """Limit the calls made in this `with` block, from this thread. No limit changes a result.
+
+    Parameters
+    ----------
+    n_threads : int, optional
+        By default `OMP_NUM_THREADS`, or else the job's share of the cores.
+    memory : int or str, optional
+        What a call may allocate beside its input, in bytes or as "500MB" or "2GiB".
+    """
+    if n_threads is not None and not (isinstance(n_threads, numbers.Integral) and n_threads >= 1):
+        raise ValueError(f"n_threads must be a whole number of at least 1, not {n_threads!r}")
+    outer = _limits.get()
+    token = _limits.set(
+        _Limits(
+            outer.n_threads if n_threads is None else int(n_threads),
+            outer.memory if memory is None else _parse_size(memory),
+        )
+    )
+    try:
+        yield
+    finally:
+        _limits.reset(token)
+
+
+def _parse_size(size: int | str) -> int:
+    found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
+    amount = 0.0
+    if found:
+        number, prefix, binary = found.groups()
+        amount = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if not 1 <= amount < math.inf:
+        raise ValueError(f"memory must be a size such as '500MB' or '2GiB', or a number of bytes, not {size!r}")
+    return int(amount)
+
+
+def memory_limit() -> int | None:
+    return _limits.get().memory
+
+
+def thread_count() -> int:
+    return _limits.get().n_threads or _count_in("OMP_NUM_THREADS") or _share_of_cores()
+
+
+def _count_in(variable: str) -> int:
+    first = os.environ.get(variable, "").split(",")[0].strip()
+    return int(first) if first.isdecimal() else 0
+
+
+@functools.cache
+def _share_of_cores() -> int:
+    import joblib  # It reads the affinity mask and the cgroup quota.
+
+    return min(joblib.cpu_count(), _count_in("SLURM_CPUS_PER_TASK") or joblib.cpu_count())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_share_of_cores.cache_clear)

@@ -1,0 +1,69 @@
+"""Samples that stand for all the rows. Their sizes depend only on n and k."""
+
+import math
+
+import numpy as np
+
+from gpukm.dataset import Dataset
+from gpukm.partition import Partition
+from gpukm.randomness import Stream
+from gpukm.sources import Array, ArraySource, Block
+
+SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE = 16384, 128
+FEWEST_ROWS_A_CENTRE = 16
+LARGEST_SHARE = 4
+"""A sample holds at most one row in this many, so that it fits in the memory that a fit may add."""
+_CERTAIN = 1e200
+"""An importance that ensures a row's place, and that stays finite as a priority."""
+
+
+def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
+    """The numbers of `count` different rows, drawn by weight, or of all that have any if those are fewer."""
+    rows, keys = data.top(count, lambda block: data.weighted(block, 1 / stream.for_rows(block)))
+    if not len(rows):
+        raise ValueError("every row of positive weight is all zeros, so none has a direction for metric='cosine'")
+    return rows[np.lexsort((rows, -keys))]
+
+
+def sample_size(n: int, k: int) -> int:
+    size = min(max(SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE * k), n // LARGEST_SHARE)
+    return size if size >= max(SAMPLE_ROWS // 4, FEWEST_ROWS_A_CENTRE * k) else n
+
+
+def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
+    """A weighted sample whose SSE, for any k centres, estimates that of all the rows. Small data stands for itself.
+
+    This is priority sampling (N. Duffield, C. Lund and M. Thorup, 2007) by each row's importance under a rough
+    solution: its squared distance, plus an equal share for each cluster. The first term keeps small far groups, and
+    the second keeps one that the rough solution happened to hit.
+    """
+    size = sample_size(data.n, k)
+    if size == data.n:
+        return data
+    pilot = Partition(data, data.as_centres(data.points(random_rows(data, k, stream.child("pilot")))))
+    weights = pilot.weights()
+    occupied = weights > 0
+    spreads = pilot.errors().by_cluster()[occupied] / weights[occupied]
+    spreads = np.sort(spreads[spreads > 0])
+    typical = spreads[len(spreads) // 2] if len(spreads) else 1.0  # A median, which a sentinel cannot move.
+    shares = np.zeros_like(weights)
+    with np.errstate(over="ignore"):
+        shares[occupied] = math.fsum(weights.tolist()) / k / weights[occupied]
+
+    lots = stream.child("lots")
+
+    def priority(block: Block) -> Array:
+        labels = pilot.labels(block)
+        with np.errstate(over="ignore"):
+            importance = data.residuals(block, pilot.centres, labels) / typical + shares.take(labels)
+        return data.weighted(block, np.minimum(importance, _CERTAIN)) / lots.for_rows(block)
+
+    rows, priorities = data.top(size + 1, priority)
+    threshold = priorities.min() if len(rows) > size else 0.0
+    order = np.argsort(rows)
+    sample = data.source.take(rows[order])
+    # A row's chance of being drawn was its priority times its lot, over the threshold, if that is below 1.
+    stands_for = np.maximum(1, threshold / (priorities[order] * lots.at(rows[order])))
+    if sample.weights is not None:
+        stands_for *= sample.weights / data.heaviest
+    return Dataset(ArraySource(sample.values, stands_for), data.space, k, data.backend)

@@ -1,0 +1,86 @@
+"""The ways to choose starting centres. Each returns k, with repeats if the rows offer fewer."""
+
+import numpy as np
+
+from gpukm.dataset import Dataset, collect
+from gpukm.progress import Progress
+from gpukm.randomness import Stream
+from gpukm.sampling import random_rows
+from gpukm.sources import Array, Block
+
+MOST_CANDIDATES = 16
+DENSITY_ROWS, DENSITY_ROWS_A_CENTRE = 2048, 16
+_DENSITY_BATCH = 1 << 19
+"""Distances held at once."""
+
+
+def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
+    """Greedy k-means++ (D. Arthur and S. Vassilvitskii, 2007): draw candidates by squared distance, keep the best."""
+    xp = data.backend.xp
+    seeds = [random_centres(data, 1, stream.child("first"), progress)]
+    weights = collect(data.index, lambda block: data.weighted(block, xp.ones(len(block.values))), xp.empty(data.n))
+    seeder = data.index.seeder(seeds[0], weights)
+    trials = min(MOST_CANDIDATES, 2 + k.bit_length() * 2 // 3)  # About 2 + ln k.
+    lots = stream.child("lots").read(0, k * trials).reshape(k, trials)
+    for step in progress.steps("seeding", range(1, k)):
+        rows = seeder.draw(lots[step])
+        if not len(rows):
+            break
+        candidates = data.points(rows)
+        best = seeder.add_best(candidates)
+        seeds.append(candidates[best : best + 1])
+    return _filled(data.as_centres(np.concatenate(seeds)), k)
+
+
+def random_centres(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
+    """k different rows, drawn by weight."""
+    return _filled(data.as_centres(data.points(random_rows(data, k, stream))), k)
+
+
+def random_partition(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
+    """The means of a random labelling. A label that no row drew starts from a random row."""
+    backend, lots = data.backend, stream.child("labels")
+    sums = backend.new_sums(k, data.d, data.grid, data.threads)
+
+    def add(block: Block) -> None:
+        labels = np.minimum(lots.for_rows(block) * k, k - 1).astype(np.int32)
+        sums.add(backend.move_rows, data.rows(block), data.pull(block), None, labels, data.grid)
+
+    data.each(add)
+    return data.means(data.reducer.sum(sums.total()), random_centres(data, k, stream.child("spare"), progress))
+
+
+def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
+    """The densest rows of a sample, by distance to their m-th neighbour, outside the neighbourhoods of earlier picks.
+
+    A row is passed over if its neighbourhood overlaps a pick's. When all have been, the farthest row is next.
+    """
+    backend = data.backend
+    points = data.points(np.sort(random_rows(data, max(DENSITY_ROWS, DENSITY_ROWS_A_CENTRE * k), stream)))
+    neighbour, batch = min(len(points) - 1, max(1, len(points) // (2 * k))), max(1, _DENSITY_BATCH // len(points))
+    radii = backend.xp.empty(len(points))
+    for start in progress.steps("seeding", range(0, len(points), batch)):
+        distances = backend.distances(points[start : start + batch], points)
+        radii[start : start + batch] = np.sqrt(np.partition(distances, neighbour, axis=1)[:, neighbour])
+
+    picks, openings, gaps = [], radii.copy(), np.full_like(radii, np.inf)
+    first = backend.xp.zeros(len(points), np.int32)
+    for _ in range(k):
+        pick = int(openings.argmin() if openings.min() < np.inf else gaps.argmax())
+        picks.append(pick)
+        distances = np.sqrt(backend.residuals(points, points[pick : pick + 1], first))
+        openings[distances <= radii + radii[pick]] = np.inf
+        gaps = np.minimum(gaps, distances)
+    return data.as_centres(points[picks])
+
+
+def _filled(centres: Array, k: int) -> Array:
+    return centres[np.arange(k) % len(centres)]
+
+
+SEEDINGS = {
+    "k-means++": kmeans_plus_plus,
+    "random": random_centres,
+    "random-partition": random_partition,
+    "density": densest,
+}

@@ -1,0 +1,75 @@
+"""The parameters of a K-means fit, checked once for the library and the command line."""
+
+import math
+import numbers
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+INITS = ("k-means++", "random", "random-partition", "density")
+METRICS = ("euclidean", "cosine")
+BACKENDS = ("auto", "cpu", "cuda")
+MOST_CLUSTERS = 1 << 21
+"""Past this, a centre's place no longer fits in the low bits of a score."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `gpukm.KMeans` for the meaning of each."""
+
+    n_clusters: int = 8
+    init: Any = "k-means++"
+    n_init: int | str = "auto"
+    max_iter: int = 300
+    tol: float = 1e-4
+    metric: str = "euclidean"
+    refine: bool | str = "auto"
+    backend: str = "auto"
+
+    def __post_init__(self) -> None:
+        _check_count("n_clusters", self.n_clusters)
+        if self.n_clusters > MOST_CLUSTERS:
+            raise ValueError(f"n_clusters is {self.n_clusters:,}, and the limit is {MOST_CLUSTERS:,}")
+        _check_count("max_iter", self.max_iter)
+        if not _is_auto(self.n_init):
+            _check_count("n_init", self.n_init, "'auto' or ")
+        if not (isinstance(self.tol, numbers.Real) and 0 <= self.tol < math.inf):
+            raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}")
+        if not (_is_auto(self.refine) or isinstance(self.refine, bool | np.bool_)):
+            raise ValueError(f"refine must be 'auto', True or False, not {self.refine!r}")
+        if self.init is None or isinstance(self.init, str):
+            check_choice("init", self.init, INITS, ", an array of centres or a callable")
+        check_choice("metric", self.metric, METRICS)
+        check_choice("backend", self.backend, BACKENDS)
+
+    @property
+    def starts_from_array(self) -> bool:
+        return not (isinstance(self.init, str) or callable(self.init))
+
+    @property
+    def refines(self) -> bool:
+        return not self.starts_from_array if _is_auto(self.refine) else bool(self.refine)
+
+    @property
+    def restarts(self) -> int:
+        if self.starts_from_array and not self.refines:
+            return 1
+        if not _is_auto(self.n_init):
+            return int(self.n_init)
+        return 1 if self.refines or self.init in ("k-means++", "density") else 10
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _check_count(name: str, value: Any, alternative: str = "") -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be {alternative}a whole number of at least 1, not {value!r}")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str], others: str = "") -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}{others}, not {value!r}")

@@ -1,0 +1,70 @@
+"""Rows, as the algorithms receive them: in blocks that know their place in the whole."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""An array of the backend's `xp`."""
+
+
+class Block(NamedTuple):
+    start: int
+    """The global number of the first row."""
+    values: Array
+    """[rows, d] as the user gave them, in any dtype and layout."""
+    weights: Array | None
+    """float64 [rows], or None if all are 1."""
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.values)
+
+
+class Source(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def blocks(self, size: int) -> Sequence[Block]:
+        """This process's rows, at most `size` to a block."""
+
+    def take(self, rows: Array) -> Block:
+        """The rows with these global numbers, as one block that starts at 0."""
+
+
+class ArraySource:
+    """An array or a memory map, which is never written to or copied whole."""
+
+    def __init__(self, values: Array, weights: Array | None = None) -> None:
+        self.values, self.weights = values, weights
+        self.shape, self.dtype = values.shape, values.dtype
+
+    def blocks(self, size: int) -> list[Block]:
+        return [self._cut(start, slice(start, start + size)) for start in range(0, self.shape[0], size)]
+
+    def take(self, rows: Array) -> Block:
+        return self._cut(0, rows)
+
+    def _cut(self, start: int, rows: Any) -> Block:
+        return Block(start, self.values[rows], None if self.weights is None else self.weights[rows])
+
+
+class Space(NamedTuple):
+    """Where rows are compared with centres."""
+
+    cosine: bool
+    """Rows and centres are scaled to unit length."""
+    single: bool
+    """Centres are rounded to float32."""
+
+    @classmethod
+    def of(cls, dtype: np.dtype[Any], metric: str) -> "Space":
+        return cls(cosine=metric == "cosine", single=dtype.kind == "f" and dtype.itemsize <= 4)
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        return np.float32 if self.single else np.float64

@@ -1,0 +1,86 @@
+"""Exact sums: integer words that cover the terms' exponents, so that no order of adding can change a bit."""
+
+import functools
+import math
+import queue
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpukm.sources import Array
+
+T = TypeVar("T")
+
+LOWEST_UNIT, HIGHEST_UNIT = -1074, 970
+"""The exponents of the finest and coarsest word for which float64 has a splitter."""
+_COPIES_BYTES = 64 << 20
+"""Threads add into copies of their own, up to this much in all. Past it, adding is too small a part to matter."""
+
+
+class Grid(NamedTuple):
+    """Word w of a sum counts units of 2 ** units[w]."""
+
+    units: tuple[int, ...]
+    bits: int
+    splitters: Array
+    """1.5·2⁵² units of each word: adding and subtracting one rounds a float64 to those units."""
+
+    def value(self, words: Array) -> Fraction:
+        lowest = self.units[0]
+        count = sum(word << unit - lowest for word, unit in zip(words.tolist(), self.units, strict=True) if word)
+        return Fraction(count, 1 << -lowest) if lowest < 0 else Fraction(count << lowest)
+
+    def floats(self, words: Array) -> Array:
+        """Sums [k, words] of non-negative terms, within a few ulps and the same on every machine."""
+        total = np.zeros_like(words[:, 0], np.float64)
+        for word in np.flatnonzero(words.any(axis=0))[::-1].tolist():
+            total += words[:, word] * math.ldexp(1, self.units[word])
+        return total
+
+
+@functools.lru_cache(maxsize=64)
+def covering(lowest: int, highest: int, n: int) -> Grid:
+    """The grid for up to n terms that are multiples of 2 ** lowest, and below 2 ** highest."""
+    bits = min(51, 62 - n.bit_length())
+    units = tuple(min(unit, HIGHEST_UNIT) for unit in range(max(lowest, LOWEST_UNIT), highest, bits))
+    return Grid(units, bits, np.array([math.ldexp(1.5, 52 + unit) for unit in units]))
+
+
+def rounded(value: Fraction, single: bool) -> float:
+    """The nearest float64 to a value, or the nearest float32 if `single`, ties to even."""
+    nearest = float(value)
+    if not single:
+        return nearest
+    if nearest != value and not np.float64(nearest).view(np.int64) & 1:
+        # Rounding to odd first keeps the second rounding from meeting a tie that the value does not have.
+        nearest = math.nextafter(nearest, math.inf if value > nearest else -math.inf)
+    return float(np.float32(nearest))
+
+
+class Tally:
+    """An int64 array that several threads add into."""
+
+    def __init__(self, xp: Any, shape: tuple[int, ...], threads: int) -> None:
+        count = max(1, min(threads, _COPIES_BYTES // (8 * math.prod(shape))))
+        self._copies = [xp.zeros(shape, np.int64) for _ in range(count)]
+        self._free: queue.SimpleQueue[Array] = queue.SimpleQueue()
+        for copy in self._copies:
+            self._free.put(copy)
+
+    def add(self, adder: Callable[..., T], *args: Any) -> T:
+        """Call adder(*args, words) with words that no other thread is adding into."""
+        words = self._free.get()
+        try:
+            return adder(*args, words)
+        finally:
+            self._free.put(words)
+
+    def total(self) -> Array:
+        """The words so far, which the next `add` may change."""
+        first, *others = self._copies
+        for other in others:
+            first += other
+            other.fill(0)
+        return first

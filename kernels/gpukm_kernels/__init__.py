@@ -1,0 +1,1 @@
+"""Numba kernels for gpukm. Nothing here imports from `gpukm`."""

@@ -1,0 +1,26 @@
+"""How kernels are compiled. Fast-math stays off: every result depends on the order of its operations."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numba
+
+from gpukm_kernels.cache import KernelCache
+
+Array: TypeAlias = Any
+"""A C-contiguous array, whose dtype and shape each kernel states."""
+
+# Kernels allocate nothing, so they need no reference counts, whose atomics threads would fight over.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "boundscheck": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")
+    return dispatcher
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, into its callers."""
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)

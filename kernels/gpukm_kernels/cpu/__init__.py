@@ -1,0 +1,1 @@
+"""Serial vector kernels, which the CPU backend runs on its thread pool."""

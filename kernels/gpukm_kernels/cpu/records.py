@@ -1,0 +1,74 @@
+"""The records that the screening kernels share, and their memory layout.
+
+The screen works on *codes*: a row, moved and scaled into a `Frame`, is stored as a float32 scale times an int16
+vector. Centres are coded alike and arranged in *slots*, so that nearby centres share a tile, and a power of two of
+tiles makes a *group*. Arrays with an entry for each row are padded to a multiple of `TILE` rows.
+"""
+
+from typing import NamedTuple
+
+from gpukm_kernels.compiler import Array
+
+TILE = 16
+"""Centres in a tile, and rows in a vector of bounds."""
+
+
+class Frame(NamedTuple):
+    """The screen's coordinates, (x − origin)·unit. Any frame gives the same labels; a good one leaves less doubt."""
+
+    origin: Array
+    """float64 [d, padded with zeros to a multiple of TILE]."""
+    unit: float
+    """A power of two."""
+
+
+class Codes(NamedTuple):
+    values: Array
+    """int16 [rows][width], where width is d padded with zeros to a multiple of the instruction set's depth."""
+    scale: Array
+    """float32 [rows]."""
+    norm: Array
+    """float32 [rows]: the squared length of scale × values."""
+
+
+class Codebook(NamedTuple):
+    """The centres' codes, by slot. Padding slots lie farther away than any centre can."""
+
+    tiles: Array
+    """int16 [tiles][width / depth][TILE][depth]."""
+    scale: Array
+    """float32 [slots]: −2 times each centre's scale."""
+    norm: Array
+    """float32 [slots]."""
+    drift: Array
+    """float32 [slots]: no less than the distance that each centre has moved since the last pass."""
+    group_drift: Array
+    """float32 [groups]: the largest drift in each group."""
+    labels: Array
+    """int32 [k]: the centre in each slot."""
+    group_bits: int
+    """A group has 2 ** group_bits slots."""
+
+
+class Bounds(NamedTuple):
+    """What is known of each row between passes, as distances in the frame."""
+
+    slots: Array
+    """int32 [rows]: the slot of the row's centre."""
+    upper: Array
+    """float32 [rows]: no less than the distance to that centre."""
+    lower: Array
+    """float32 [rows / TILE][groups][TILE]: no more than the distance to any other centre in each group."""
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch, all int32."""
+
+    doubts: Array
+    """[rows + TILE]: the rows whose nearest centre the screen could not tell."""
+    movers: Array
+    """[rows + TILE]: the rows that are in doubt or have changed slot."""
+    before: Array
+    """[rows]: the slot that each mover had."""
+    chunk: Array
+    """[fields][chunk rows + TILE]: the screen's notes on the rows that it has in cache."""

@@ -1,0 +1,68 @@
+"""The reference distance, which defines every label and SSE, and the kernels that are nothing more than it."""
+
+import numpy as np
+
+from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.memory import load, load_until, store_until
+from gpukm_kernels.cpu.vector import Vec, cast, fma, greater, greatest, magnitude, splat, total
+
+PARTS = 8
+"""Partial sums in a reference distance: column j goes to sum j mod 8."""
+
+
+@inline
+def columns(matrix: Array, row: int, column: int) -> Vec:
+    """Eight values of a row as float64, with zeros past its end."""
+    start = row * matrix.shape[1]
+    return cast(load_until(matrix, start + column, start + matrix.shape[1], PARTS), np.float64)
+
+
+@inline
+def squared_distance(rows: Array, i: int, centres: Array, j: int) -> float:
+    """Float64 differences, by fma into eight sums, joined as ((0+4)+(2+6)) + ((1+5)+(3+7))."""
+    d = rows.shape[1]
+    sums, column = splat(0.0, PARTS), 0
+    while column + PARTS <= d:
+        gap = cast(load(rows, i * d + column, PARTS), np.float64) - load(centres, j * d + column, PARTS)
+        sums = fma(gap, gap, sums)
+        column += PARTS
+    if column < d:
+        gap = columns(rows, i, column) - columns(centres, j, column)
+        sums = fma(gap, gap, sums)
+    return total(sums)
+
+
+@kernel
+def residuals(rows: Array, centres: Array, labels: Array, out: Array) -> None:
+    """out[i] = the squared distance from rows[i] to centres[labels[i]]. Centres are always float64."""
+    for i in range(len(out)):
+        out[i] = squared_distance(rows, i, centres, labels[i])
+
+
+@kernel
+def all_pairs(rows: Array, centres: Array, out: Array) -> None:
+    """out[i, j] = the squared distance from rows[i] to centres[j]."""
+    for first in range(0, len(centres), 8):  # A few centres stay in cache while the rows pass.
+        for i in range(len(rows)):
+            for j in range(first, min(first + 8, len(centres))):
+                out[i, j] = squared_distance(rows, i, centres, j)
+
+
+@kernel
+def normalise(rows: Array, out: Array) -> None:
+    """out = each row over its reference length, in float64. A row of zeros stays so."""
+    d = rows.shape[1]
+    for i in range(len(rows)):
+        peaks = splat(0.0, PARTS)
+        for column in range(0, d, PARTS):
+            peaks = greater(peaks, magnitude(columns(rows, i, column)))
+        # A power of two changes no digit, and keeps the squares in range.
+        peak = greatest(peaks)
+        factor = 2.0**-600 if peak > 2.0**400 else 2.0**600 if peak < 2.0**-400 else 1.0
+        sums = splat(0.0, PARTS)
+        for column in range(0, d, PARTS):
+            values = columns(rows, i, column) * factor
+            sums = fma(values, values, sums)
+        length = np.sqrt(total(sums)) if peak != 0 else 1.0
+        for column in range(0, d, PARTS):
+            store_until(out, i * d + column, i * d + d, columns(rows, i, column) * factor / length)

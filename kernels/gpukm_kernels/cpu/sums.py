@@ -1,0 +1,144 @@
+"""Exact sums of float64 terms in integer words, and their correctly rounded quotients.
+
+Word w of a sum counts units of 2 ** (lowest + w·bits). Adding and subtracting `splitters[w]`, which is 1.5·2⁵² such
+units, rounds a term to them with no error, and the count is the difference of two bit patterns. Words never carry, so
+sums are associative, and taking a term out restores every bit.
+
+Sums of rows are int64 [k][words][padded], where column d holds the weight.
+"""
+
+import numpy as np
+
+from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.memory import load, prefetch_row, store, store_until
+from gpukm_kernels.cpu.reference import PARTS, columns
+from gpukm_kernels.cpu.vector import Vec, bits, cast, fma, iota, magnitude, splat, view, where
+
+_AHEAD = 12
+"""How many rows ahead to prefetch."""
+
+
+@kernel
+def move(
+    rows: Array,
+    picks: Array,
+    movers: Array,
+    weights: Array,
+    before: Array,
+    after: Array,
+    labels: Array,
+    splitters: Array,
+    sums: Array,
+) -> int:
+    """Take each row in `movers`, whose values are rows[picks], out of labels[before] and into labels[after].
+
+    `before` is empty for rows that are in no sum yet, and `weights` is empty if all are 1. Returns how many moved.
+    """
+    d, words, padded = rows.shape[1], sums.shape[1], sums.shape[2]
+    moved = 0
+    for at in range(len(movers)):
+        if at + _AHEAD < len(movers):
+            prefetch_row(rows, picks[at + _AHEAD])
+        row = movers[at]
+        source, target = labels[before[row]] if len(before) else -1, labels[after[row]]
+        if source == target:
+            continue
+        moved += 1
+        weight = weights[row] if len(weights) else 1.0
+        for column in range(0, padded, PARTS):
+            rest = where(iota(PARTS) == d - column, 1.0, columns(rows, picks[at], column)) * weight
+            word = words - 1
+            while word >= 0:
+                splitter = splat(splitters[word], PARTS)
+                shifted = rest + splitter
+                rest -= shifted - splitter
+                units = view(shifted, np.int64) - view(splitter, np.int64)
+                place = (target * words + word) * padded + column
+                store(sums, place, load(sums, place, PARTS) + units)
+                if source >= 0:
+                    place = (source * words + word) * padded + column
+                    store(sums, place, load(sums, place, PARTS) - units)
+                word -= 1
+                if word < words - 3 and not bits(rest != 0):
+                    break
+    return moved
+
+
+@kernel
+def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitters: Array, sums: Array) -> None:
+    """Add each non-negative term to sums[label], which is int64 [words]."""
+    for i in range(len(terms)):
+        rest = terms[i]
+        exponent = (np.float64(rest).view(np.int64) >> 52) - 1022
+        word = np.int64((exponent - lowest - 0.5) * (1 / word_bits))
+        while rest != 0:
+            splitter = splitters[word]
+            shifted = rest + splitter
+            rest -= shifted - splitter
+            sums[labels[i], word] += np.float64(shifted).view(np.int64) - np.float64(splitter).view(np.int64)
+            word -= 1
+
+
+@inline
+def _two_sum(a: Vec, b: Vec) -> tuple[Vec, Vec]:
+    """a + b, and what rounding it lost."""
+    rounded = a + b
+    part = rounded - a
+    return rounded, (a - (rounded - part)) + (b - part)
+
+
+@inline
+def _add_word(high: Vec, low: Vec, slop: Vec, word: Vec, unit: float) -> tuple[Vec, Vec, Vec]:
+    """Add a word to the sum high + low, which is off by at most `slop`."""
+    for half in (word & -(1 << 32), word & ((1 << 32) - 1)):
+        high, lost = _two_sum(high, cast(half, np.float64) * unit)
+        low, lost = _two_sum(low, lost)
+        slop += magnitude(lost)
+    high, low = _two_sum(high, low)
+    return high, low, slop
+
+
+@kernel
+def divide(sums: Array, splitters: Array, single: bool, out: Array) -> int:
+    """out[j] = sum j over its weight, correctly rounded to float32 if `single`, else to float64.
+
+    Works in pairs of floats and tracks the error that is really made, so exact ties are decided too. A quotient that
+    is too close to call is left as NaN, and so is a row of no weight. Returns how many rows hold a NaN.
+    """
+    (k, d), words, padded = out.shape, sums.shape[1], sums.shape[2]
+    zeros = splat(0.0, PARTS)
+    undecided = 0
+    for j in range(k):
+        weight, weight_low, weight_slop = zeros, zeros, zeros
+        for word in range(words):
+            unit = splitters[word] / (1.5 * 2**52)
+            count = splat(sums[j, word, d], PARTS)
+            weight, weight_low, weight_slop = _add_word(weight, weight_low, weight_slop, count, unit)
+        gaps = 0
+        for column in range(0, d, PARTS):
+            high, low, slop = zeros, zeros, zeros
+            for word in range(words):
+                unit = splitters[word] / (1.5 * 2**52)
+                high, low, slop = _add_word(
+                    high, low, slop, load(sums, (j * words + word) * padded + column, PARTS), unit
+                )
+            quotient = high / weight
+            remainder, lost = _two_sum(fma(zeros - quotient, weight, high), low)
+            excess = quotient * weight_low
+            remainder, lost_again = _two_sum(remainder, zeros - excess)
+            tail = remainder / weight
+            slop += magnitude(lost) + magnitude(lost_again) + magnitude(fma(zeros - tail, weight, remainder))
+            slop += magnitude(excess) * 2.0**-50 + magnitude(tail * weight_low) + magnitude(quotient) * weight_slop
+            error = where(slop > 0, 4 * slop / weight + magnitude(tail) * 2.0**-50, 0.0)
+            if single:
+                error += where((slop > 0) | (tail != 0), magnitude(quotient) * 2.0**-50, 0.0)
+            below, above = quotient + (tail - error), quotient + (tail + error)
+            if single:
+                below, above = cast(cast(below, np.float32), np.float64), cast(cast(above, np.float32), np.float64)
+            # The error terms are exact only well clear of underflow.
+            tiny = (high != 0) & ((magnitude(high) < 2.0**-700) | (magnitude(quotient) < 2.0**-700))
+            rounded = where(tiny, np.nan, where(below == above, above + 0.0, np.nan))
+            gaps |= bits(rounded == rounded) ^ 255
+            store_until(out, j * d + column, j * d + d, rounded)
+        undecided += gaps != 0
+    return undecided

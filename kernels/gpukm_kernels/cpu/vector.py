@@ -1,0 +1,295 @@
+"""LLVM vectors as Numba values.
+
+Numba's auto-vectoriser does not block a loop nest into registers, so kernels spell their vectors out. A vector has
+a fixed number of lanes on every processor, and LLVM splits it into the registers that exist: that is why results do
+not depend on the instruction set. Operators work lane by lane, and a scalar operand is cast to the lanes' type.
+Integer lanes are signed.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Vec: TypeAlias = Any
+"""A vector, as kernels see it."""
+Lowered: TypeAlias = Any
+"""What an intrinsic's typing function returns: a signature and the function that emits its code."""
+
+I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector[{lanes} x {dtype}]")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def primitive(typer: Callable[..., Lowered]) -> Any:
+    """Declare an intrinsic whose constant arguments, such as a lane count, arrive as literals."""
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
+
+
+def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
+    return shuffle(builder, single, single, [0] * lanes)
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    """The element at a flat index of a C-contiguous array."""
+    assert array_type.layout == "C"
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def read(builder: Any, pointer: Any, value_type: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1)
+
+
+def call(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
+    prototype = ir.FunctionType(result_type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
+
+
+def _suffix(vector_type: Any) -> str:
+    return f"v{vector_type.count}{vector_type.element.intrinsic_name}"
+
+
+def _is_float(vector: Vector) -> bool:
+    return isinstance(vector.dtype, types.Float)
+
+
+def _common(*operands: Any) -> Any:
+    """The one vector type among operands that are otherwise scalars."""
+    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+    scalars = all(isinstance(operand, Vector | types.Number) for operand in operands)
+    return vectors.pop() if len(vectors) == 1 and scalars else None
+
+
+def _lift(context: Any, builder: Any, vector: Vector, kinds: Iterable[Any], values: Iterable[Any]) -> list[Any]:
+    return [
+        value if kind == vector else broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def _compare(builder: Any, vector: Vector, symbol: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if _is_float(vector) else builder.icmp_signed)(symbol, a, b)
+
+
+def _define_operator(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        def typer(a: Any, b: Any) -> Any:
+            vector = _common(a, b)
+            return Vector(types.boolean, vector.lanes) if vector and compares else vector
+
+        return typer
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _common(*signature.args)
+        return emit(builder, vector, *_lift(context, builder, vector, signature.args, args))
+
+
+def _define_arithmetic(name: str, for_floats: str, for_integers: str) -> None:
+    def emit(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+        return getattr(builder, for_floats if _is_float(vector) else for_integers)(a, b)
+
+    _define_operator(getattr(operator, f"__{name}__"), emit)
+    _define_operator(getattr(operator, f"__i{name}__"), emit)
+
+
+def _define_comparison(name: str, symbol: str) -> None:
+    _define_operator(getattr(operator, name), lambda builder, v, a, b: _compare(builder, v, symbol, a, b), True)
+
+
+def _define_extreme(function: Any, symbol: str) -> None:
+    _define_operator(function, lambda builder, v, a, b: builder.select(_compare(builder, v, symbol, a, b), a, b))
+
+
+def lesser(a: Any, b: Any) -> Vec:
+    """Each lane of `a` where it is less than `b`, otherwise (NaN included) of `b`."""
+
+
+def greater(a: Any, b: Any) -> Vec:
+    """Each lane of `a` where it is greater than `b`, otherwise (NaN included) of `b`."""
+
+
+_define_arithmetic("add", "fadd", "add")
+_define_arithmetic("sub", "fsub", "sub")
+_define_arithmetic("mul", "fmul", "mul")
+_define_arithmetic("truediv", "fdiv", "")
+_define_arithmetic("and", "", "and_")
+_define_arithmetic("or", "", "or_")
+_define_arithmetic("lshift", "", "shl")
+_define_arithmetic("rshift", "", "ashr")
+_define_comparison("lt", "<")
+_define_comparison("le", "<=")
+_define_comparison("gt", ">")
+_define_comparison("ge", ">=")
+_define_comparison("eq", "==")
+_define_comparison("ne", "!=")
+_define_extreme(lesser, "<")
+_define_extreme(greater, ">")
+
+
+def _llvm_function(name: str, *operands: Any) -> Lowered:
+    vector = _common(*operands)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = _lift(context, builder, vector, signature.args, args)
+        return call(builder, f"llvm.{name}.{_suffix(values[0].type)}", values[0].type, *values)
+
+    return vector(*operands), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Lowered:
+    """a·b + c, rounded once on every processor."""
+    return _llvm_function("fma", a, b, c)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Lowered:
+    """a·b + c, rounded once or twice, whichever is faster. Only for values that an error bound covers."""
+    return _llvm_function("fmuladd", a, b, c)
+
+
+@intrinsic
+def sqrt(_: Any, a: Any) -> Lowered:
+    return _llvm_function("sqrt", a)
+
+
+@intrinsic
+def magnitude(_: Any, a: Any) -> Lowered:
+    return _llvm_function("fabs", a)
+
+
+@intrinsic
+def where(_: Any, mask: Any, a: Any, b: Any) -> Lowered:
+    vector = _common(a, b)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], *_lift(context, builder, vector, signature.args[1:], args[1:]))
+
+    return vector(mask, a, b), emit
+
+
+@primitive
+def splat(_: Any, scalar: Any, lanes: Any) -> Lowered:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return broadcast(builder, args[0], lanes.literal_value)
+
+    return Vector(types.unliteral(scalar), lanes.literal_value)(scalar, lanes), emit
+
+
+@primitive
+def iota(_: Any, lanes: Any) -> Lowered:
+    """int32 0, 1, 2 and so on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(ir.VectorType(I32, lanes.literal_value), list(range(lanes.literal_value)))
+
+    return Vector(types.int32, lanes.literal_value)(lanes), emit
+
+
+@intrinsic
+def cast(_: Any, vector: Any, dtype: Any) -> Lowered:
+    """Convert each lane's value, to a NumPy scalar type or an array's `dtype`."""
+    result = Vector(dtype.dtype, vector.lanes)
+    narrows = result.dtype.bitwidth < vector.dtype.bitwidth
+    if _is_float(vector):
+        method = ("fptrunc" if narrows else "fpext") if _is_float(result) else "fptosi"
+    else:
+        method = "sitofp" if _is_float(result) else "trunc" if narrows else "sext"
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0] if result == vector else getattr(builder, method)(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@intrinsic
+def view(_: Any, vector: Any, dtype: Any) -> Lowered:
+    """Reinterpret each lane's bits."""
+    result = Vector(dtype.dtype, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@primitive
+def alternate(_: Any, vector: Any, first: Any) -> Lowered:
+    """Every second lane, from lane `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return shuffle(builder, args[0], args[0], range(first.literal_value, vector.lanes, 2))
+
+    return Vector(vector.dtype, vector.lanes // 2)(vector, first), emit
+
+
+@primitive
+def repeat(_: Any, vector: Any, times: Any) -> Lowered:
+    """The whole vector, `times` times over."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return shuffle(builder, args[0], args[0], list(range(vector.lanes)) * times.literal_value)
+
+    return Vector(vector.dtype, vector.lanes * times.literal_value)(vector, times), emit
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Lowered:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+def _fold(vector: Vector, join: Callable[..., Any]) -> Lowered:
+    """Join the upper half of the lanes with the lower half, until one is left."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while half := value.type.count // 2:
+            low, high = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+            value = join(builder, low, high)
+        return builder.extract_element(value, I32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Lowered:
+    return _fold(vector, lambda builder, a, b: builder.fadd(a, b) if _is_float(vector) else builder.add(a, b))
+
+
+@intrinsic
+def least(_: Any, vector: Any) -> Lowered:
+    return _fold(vector, lambda builder, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+
+
+@intrinsic
+def greatest(_: Any, vector: Any) -> Lowered:
+    return _fold(vector, lambda builder, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))

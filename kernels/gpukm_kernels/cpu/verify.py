@@ -1,0 +1,69 @@
+"""Settling the rows that the screen left in doubt, by the reference distance."""
+
+import numpy as np
+
+from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.error import FAR, Slack, at_least, reference_at_least, reference_at_most, score_limit
+from gpukm_kernels.cpu.memory import prefetch_row, trailing_zeros
+from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes
+from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.tile import row_scores
+from gpukm_kernels.cpu.vector import bits, iota, least, lesser, splat, where
+
+
+@inline
+def _tighten(bounds: Bounds, row: int, group: int, bound: float) -> None:
+    if bound < bounds.lower[row // TILE, group, row % TILE]:
+        bounds.lower[row // TILE, group, row % TILE] = bound
+
+
+@kernel
+def verify(
+    rows: Array,
+    picks: Array,
+    doubts: Array,
+    centres: Array,
+    unit: float,
+    codes: Codes,
+    book: Codebook,
+    slack: Slack,
+    bounds: Bounds,
+) -> None:
+    """Give each row in `doubts`, whose values are rows[picks], the slot of its nearest centre.
+
+    Only the centres that a row's scores cannot rule out are measured. Their distances also replace the row's bounds,
+    so that a close call is not made again until the centres have moved.
+    """
+    k, group_tiles = len(book.labels), (1 << book.group_bits) // TILE
+    for at in range(len(doubts)):
+        if at + 2 < len(doubts):
+            prefetch_row(rows, picks[at + 2])
+            prefetch_row(codes.values, doubts[at + 2])
+        row = doubts[at]
+        upper, scale = bounds.upper[row], splat(codes.scale[row], TILE)
+        limit = score_limit(splat(upper, TILE), scale, slack)
+        nearest, winner = np.inf, -1
+        for group in range(len(book.group_drift)):
+            if bounds.lower[row // TILE, group, row % TILE] > upper and group != bounds.slots[row] >> book.group_bits:
+                continue
+            bounds.lower[row // TILE, group, row % TILE] = FAR
+            others = splat(np.float32(FAR * FAR), TILE)
+            for tile in range(group * group_tiles, min((group + 1) * group_tiles, len(book.tiles))):
+                scores = row_scores(codes, doubts, at, book, tile)
+                close = (scores <= limit) & (iota(TILE) < k - tile * TILE)
+                others = where(close, others, lesser(others, scores))
+                lanes = bits(close)
+                while lanes:
+                    slot = tile * TILE + trailing_zeros(lanes)
+                    lanes &= lanes - 1
+                    squared = squared_distance(rows, picks[at], centres, book.labels[slot])
+                    if (
+                        winner < 0
+                        or squared < nearest
+                        or (squared == nearest and book.labels[slot] < book.labels[winner])
+                    ):
+                        nearest, winner, squared, slot = squared, slot, nearest, winner
+                    if slot >= 0:
+                        _tighten(bounds, row, slot >> book.group_bits, reference_at_least(squared, unit))
+            _tighten(bounds, row, group, np.float64(least(at_least(others, scale, slack))))
+        bounds.slots[row], bounds.upper[row] = winner, reference_at_most(nearest, unit)

@@ -1,0 +1,122 @@
+"""Every update equals the naive oracle's, bit for bit."""
+
+import generate
+import naive
+import numpy as np
+import pytest
+import sklearn.cluster
+
+import gpukm
+from gpukm_kernels.cpu import error
+
+UPDATES = 6
+
+
+def assert_follows_oracle(X, init, weights=None, metric="euclidean"):
+    oracle = naive.lloyd(np.asarray(X), init, weights, metric == "cosine")
+    for updates, expected in zip(range(1, UPDATES + 1), oracle, strict=False):
+        model = gpukm.KMeans(len(init), init=init, max_iter=updates, tol=0, metric=metric).fit(X, sample_weight=weights)
+        np.testing.assert_array_equal(model.cluster_centers_, expected.centres, strict=True)
+        np.testing.assert_array_equal(model.labels_, expected.labels)
+        assert model.inertia_ == expected.sse
+    np.testing.assert_array_equal(model.predict(X), expected.labels)
+    assert model.score(X, sample_weight=weights) == -expected.sse
+
+
+def random_case(hardship, seed):
+    rng = np.random.default_rng([seed, *hardship.encode()])
+    n, d = int(rng.integers(20, 700)), int(rng.choice([1, 2, 3, 4, 7, 8, 9, 16, 17, 31, 40, 70]))
+    k = min(n, int(rng.choice([1, 2, 5, 16, 17, 33, 70, 130])))
+    X = generate.HARDSHIPS[hardship](generate.mixture(n, d, seed=seed, dtype=np.float64), rng)
+    X = generate.LAYOUTS[rng.choice(list(generate.LAYOUTS))](X.astype(rng.choice(["float32", "float64"])))
+    weights = [None, None, rng.integers(0, 4, n), np.exp(5 * rng.standard_normal(n))][rng.integers(4)]
+    metric = "cosine" if rng.random() < 0.25 else "euclidean"
+    usable = X[X.any(axis=1)] if metric == "cosine" else X
+    return X, usable[rng.integers(len(usable), size=k)], weights, metric
+
+
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("hardship", generate.HARDSHIPS)
+def test_updates_equal_the_oracle(hardship, seed, request):
+    if seed % 3:
+        request.getfixturevalue("small_blocks")
+    with gpukm.limits(n_threads=1 + seed % 2):
+        assert_follows_oracle(*random_case(hardship, seed))
+
+
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@pytest.mark.parametrize("dtype", ["float16", "int8", "uint8", "int16", "uint32", "int64", "bool", "longdouble"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_other_dtypes_equal_the_oracle(dtype, metric, small_blocks):
+    X = (np.abs(generate.mixture(400, 19)) * (1 if dtype == "bool" else 9)).round(1 if "float" in dtype else 0)
+    X = X.astype(dtype)
+    assert_follows_oracle(X, X[:35], metric=metric)
+
+
+@pytest.mark.parametrize("scale", [1e-135, 1e140])
+def test_extreme_float64_equals_the_oracle(scale, small_blocks):
+    X = generate.mixture(300, 5, dtype=np.float64) * scale
+    X[::7, 2] = 5e-324
+    assert_follows_oracle(X, X[:20])
+
+
+def test_long_run_keeps_its_bounds_true(small_blocks):
+    X = generate.mixture(3000, 6, groups=3)
+    steps = []
+    model = gpukm.KMeans(70, init=X[:70], tol=0).fit(X, callback=steps.append)
+    assert model.converged_
+    assert model.n_iter_ > 20
+    for step, expected in zip(steps, naive.lloyd(X, X[:70]), strict=False):
+        np.testing.assert_array_equal(step.centers, expected.centres)
+
+
+def test_the_error_bound_is_what_keeps_labels_exact(monkeypatch):
+    X = generate.mixture(20_000, 24)
+    centres = X[:40].astype(np.float64)
+    centres[20:] = centres[:20] + 1e-2 * generate.mixture(20, 24, seed=1)
+    model = gpukm.KMeans(40, init=centres, max_iter=1).fit(X)
+    model.cluster_centers_ = centres
+    expected = naive.distances(X, centres).argmin(axis=1)
+    assert (model.predict(X) == expected).all()
+    monkeypatch.setattr(error, "slack", lambda *_: error.Slack(*[0.0] * len(error.Slack._fields)))
+    assert (model.predict(X) != expected).any()
+
+
+@pytest.mark.parametrize("tol", [0, 1e-6])
+def test_agrees_with_scikit_learn_from_the_same_centres(tol):
+    X = generate.mixture(2000, 5, dtype=np.float64)
+    ours, theirs = (module.KMeans(7, init=X[:7], n_init=1, tol=tol).fit(X) for module in (gpukm, sklearn.cluster))
+    assert ours.n_iter_ == theirs.n_iter_
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)
+    np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
+    assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=1e-12)
+
+
+@pytest.mark.parametrize("outlier", [0, 1e9])
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+def test_stops_at_the_first_update_that_meets_both_tests(tol, outlier):
+    X = generate.mixture(3000, 3, dtype=np.float64)
+    X[0] += outlier
+    weights = np.random.default_rng(0).integers(1, 4, len(X))
+    variance = np.repeat(X, weights, axis=0).var(axis=0).mean()
+    previous, expected = X[:12], 0
+    for state in naive.lloyd(X, previous, weights):
+        expected += 1
+        shifts = ((state.centres - previous) ** 2).sum(axis=1)
+        spacing = np.sort(naive.distances(state.centres, state.centres), axis=1)[:, 1]
+        if shifts.sum() <= tol * variance and (shifts <= tol * spacing).all():
+            break
+        previous = state.centres
+    model = gpukm.KMeans(12, init=X[:12], tol=tol).fit(X, sample_weight=weights)
+    assert (model.n_iter_, model.converged_) == (expected, True)
+    assert expected > 2
+
+
+def test_whole_weights_equal_repeated_rows():
+    X = generate.mixture(500, 4)
+    weights = np.random.default_rng(0).integers(0, 5, len(X))
+    weighted = gpukm.KMeans(9, init=X[:9]).fit(X, sample_weight=weights)
+    repeated = gpukm.KMeans(9, init=X[:9]).fit(np.repeat(X, weights, axis=0))
+    np.testing.assert_array_equal(weighted.cluster_centers_, repeated.cluster_centers_)
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_, rel=1e-15)

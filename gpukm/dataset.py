@@ -100,18 +100,22 @@ class Dataset:
     def residuals(self, block: Block, centres: Array, labels: Array) -> Array:
         return self.backend.residuals(self.rows(block), centres, labels)
 
-    def errors(self, centres: Array, label: Labeller) -> "Errors":
-        """Sum each cluster's weighted squared distances."""
+    def totals(self, k: int, label: Labeller, measure: Callable[[Block, Array], Array]) -> "Totals":
+        """Sum, for each cluster, a non-negative measure(block, labels) of its rows times their weights."""
         grid = self._term_grid
-        tally = sums.Tally(self.backend.xp, (len(centres), len(grid.units)), self.threads)
+        tally = sums.Tally(self.backend.xp, (k, len(grid.units)), self.threads)
 
         def add(block: Block) -> None:
             labels = label(block)
-            terms = self.residuals(block, centres, labels)
+            terms = measure(block, labels)
             tally.add(self.backend.add_terms, terms if block.weights is None else terms * block.weights, labels, grid)
 
         self.each(add)
-        return Errors(self.reducer.sum(tally.total()), grid)
+        return Totals(self.reducer.sum(tally.total()), grid)
+
+    def errors(self, centres: Array, label: Labeller) -> "Totals":
+        """Each cluster's SSE."""
+        return self.totals(len(centres), label, lambda block, labels: self.residuals(block, centres, labels))
 
     def quotients(self, words: Array, single: bool) -> Array:
         """Each sum of rows over its weight, correctly rounded, or NaN where it has no weight."""
@@ -150,8 +154,8 @@ class Dataset:
         return _greatest(m, self.reducer.gather(leaders))
 
 
-class Errors:
-    """Each cluster's exact sum of weighted squared distances."""
+class Totals:
+    """An exact sum for each cluster."""
 
     def __init__(self, words: Array, grid: sums.Grid) -> None:
         self._words, self._grid = words, grid

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpukm.dataset import Dataset, Errors, collect
+from gpukm.dataset import Dataset, Totals, collect
 from gpukm.sources import Array, Block
 
 
@@ -48,7 +48,7 @@ class Partition:
     def labels(self, block: Block) -> Array:
         return self.data.with_blanks(block, self._tracker.labels(block))
 
-    def errors(self) -> Errors:
+    def errors(self) -> Totals:
         return self.data.errors(self.centres, self.labels)
 
     def all_labels(self, out: Array | None) -> Array:

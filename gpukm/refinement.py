@@ -1,9 +1,10 @@
 """Leaving local optima, after B. Fritzke's breathing k-means (2020).
 
-A breath adds centres where the error is largest and lets them settle, then takes as many away where they do least
-good and lets the rest settle. Here they are taken away by Ward's merges, which need no pass over the rows.
+A breath splits the clusters with the largest errors and lets the centres settle, then takes away as many as it added,
+where they are least missed, and lets the rest settle. The result is kept if its SSE is lower.
 """
 
+import functools
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -14,20 +15,26 @@ from gpukm.lloyd import lloyd
 from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
-from gpukm.sources import Array
+from gpukm.sources import Array, Block
 
+# Chosen on 20 sets of overlapping blobs with 25 seeds each: more effort than this left as many fits in local optima.
 MOST_BREATHS = 12
-FIRST_DEPTH, CENTRES_A_SPLIT = 5, 8
+FIRST_DEPTH, CENTRES_A_SPLIT = 8, 8
 """The first breath adds this many centres, or one for every so many if that is more."""
 LEAST_GAIN = Fraction(1, 1000)
 """A breath that lowers the SSE by less than this share makes the next one shallower."""
-SETTLING_UPDATES = 10
+SETTLING_UPDATES, COSTLY_SETTLING_UPDATES, COSTLY_PRODUCTS = 20, 8, 1 << 28
+"""The most updates after each half of a breath. Where a pass is costly, the smaller number ends within 0.1%."""
 SETTLED_SHARE = 500
 """Centres count as settled when an update moves at most one row in this many."""
-NUDGE = 0.1
-"""A new centre starts about this many RMS distances from its parent."""
-_MERGE_BATCH = 1 << 17
-"""Merge costs held at once."""
+NUDGE = 0.02
+"""A split moves two centres this many RMS distances apart. In many dimensions, more hands their rows to others."""
+NEIGHBOURS = 4
+"""The nearest centres that may take over a centre's rows."""
+MERGE_PENALTY = 1.6
+"""A merge's cost counts the gain from moving the mean and a deletion's does not, so this evens them out."""
+_NEIGHBOUR_BATCH = 1 << 17
+"""Distances between centres held at once."""
 
 
 class _Solution(NamedTuple):
@@ -43,9 +50,9 @@ def refine(data: Dataset, centres: Array, stream: Stream, progress: Progress) ->
     for breath in progress.steps("refining", range(MOST_BREATHS)):
         if not depth or not best.sse:
             break
-        trial = _measure(_settle(data, _merge(_settle(data, _split(data, best, depth, stream.child(breath))), k)))
+        trial = _measure(_settle(data, _thin(_settle(data, _split(data, best, depth, stream.child(breath))), k)))
         if trial.sse > best.sse * (1 - LEAST_GAIN):
-            depth = depth * 2 // 3
+            depth = depth * 3 // 4
         if trial.sse < best.sse:
             best = trial
     return best.centres
@@ -53,7 +60,8 @@ def refine(data: Dataset, centres: Array, stream: Stream, progress: Progress) ->
 
 def _settle(data: Dataset, centres: Array) -> Partition:
     partition = Partition(data, centres)
-    for _ in lloyd(partition, SETTLING_UPDATES):
+    costly = data.n * data.d * len(centres) > COSTLY_PRODUCTS
+    for _ in lloyd(partition, COSTLY_SETTLING_UPDATES if costly else SETTLING_UPDATES):
         if partition.n_moved <= data.n // SETTLED_SHARE:
             break
     return partition
@@ -65,42 +73,65 @@ def _measure(partition: Partition) -> _Solution:
 
 
 def _split(data: Dataset, solution: _Solution, count: int, stream: Stream) -> Array:
-    """Add a centre beside each of the `count` with the largest errors."""
-    parents = np.argsort(-solution.errors, kind="stable")[: min(count, np.count_nonzero(solution.errors))]
-    spreads = np.sqrt(solution.errors[parents] / np.maximum(solution.weights[parents], 5e-324) * (12 / data.d))
+    """Split the `count` clusters with the largest errors, which are shuffled a little so that breaths differ."""
+    claims = solution.errors * (1 + stream.child("claims").read(0, len(solution.errors)))
+    parents = np.argsort(-claims, kind="stable")[: min(count, np.count_nonzero(solution.errors))]
+    spreads = np.sqrt(solution.errors[parents] / np.maximum(solution.weights[parents], 5e-324) * (3 / data.d))
     nudges = (stream.read(0, len(parents) * data.d).reshape(-1, data.d) - 0.5) * (NUDGE * spreads[:, None])
-    return np.concatenate([solution.centres, data.as_centres(solution.centres[parents] + nudges)])
-
-
-def _merge(partition: Partition, k: int) -> Array:
-    """Join the clusters whose union adds least to the SSE, until k are left."""
-    data, centres, weights = partition.data, partition.centres.copy(), partition.weights()
-    weights = np.maximum(weights / weights.max(), 1e-300)
-    while excess := len(centres) - k:
-        partners, costs = _cheapest_merges(data, centres, weights)
-        pairs = dict.fromkeys(
-            frozenset((a, partners[a])) for a in np.argsort(costs, kind="stable")[: 2 * excess].tolist()
-        )
-        touched: set[int] = set()
-        kept = np.ones(len(centres), bool)
-        for pair in list(pairs)[:excess]:
-            if touched.isdisjoint(pair):
-                touched |= pair
-                a, b = sorted(pair)
-                weights[a] += weights[b]
-                centres[a] += (centres[b] - centres[a]) * (weights[b] / weights[a])
-                kept[b] = False
-        centres, weights = centres[kept], weights[kept]
+    centres = np.concatenate([solution.centres, solution.centres[parents] + nudges])
+    centres[parents] -= nudges
     return data.as_centres(centres)
 
 
-def _cheapest_merges(data: Dataset, centres: Array, weights: Array) -> tuple[list[int], Array]:
-    partners, costs, lightness = [], [], 1 / weights
-    batch = max(1, _MERGE_BATCH // len(centres))
-    for start in range(0, len(centres), batch):
-        cost = data.backend.distances(centres[start : start + batch], centres)
-        cost /= lightness[start : start + batch, None] + lightness
-        np.fill_diagonal(cost[:, start:], np.inf)
-        partners += cost.argmin(axis=1).tolist()
-        costs.append(cost.min(axis=1))
-    return partners, np.concatenate(costs)
+def _thin(partition: Partition, k: int) -> Array:
+    """Take away all but k centres, each by deleting it or by Ward's merge with a neighbour, whichever costs less."""
+    data, centres, weights = partition.data, partition.centres.copy(), partition.weights()
+    heaviest, every = weights.max(), np.arange(len(centres))
+    weights = np.maximum(weights / heaviest, 1e-300)
+    neighbours, gaps = _neighbours(data, centres)
+    merges = gaps / (1 / weights + 1 / weights[neighbours]) * (heaviest * MERGE_PENALTY)
+    deletions = _deletion_costs(partition, neighbours)
+    merging = merges.min(axis=0) < deletions
+    heirs = neighbours[np.where(merging, merges.argmin(axis=0), 0), every].tolist()
+
+    # A centre that inherits rows has become more useful than its cost says, so it goes only if nothing else can.
+    order = np.argsort(np.minimum(merges.min(axis=0), deletions), kind="stable").tolist()
+    gone: set[int] = set()
+    inheriting: set[int] = set()
+    for j in order:
+        heir = heirs[j]
+        if len(gone) < len(centres) - k and j not in inheriting and heir not in gone:
+            gone.add(j)
+            inheriting.add(heir)
+            if merging[j]:
+                weights[heir] += weights[j]
+                centres[heir] += (centres[j] - centres[heir]) * (weights[j] / weights[heir])
+    return data.as_centres(centres[sorted([j for j in order if j not in gone][-k:])])
+
+
+def _neighbours(data: Dataset, centres: Array) -> tuple[Array, Array]:
+    """Each centre's nearest others, nearest first, and their squared distances: both [NEIGHBOURS, k]."""
+    k = len(centres)
+    gaps = np.empty((min(NEIGHBOURS, k - 1), k))
+    neighbours, size = np.empty_like(gaps, np.int32), max(1, _NEIGHBOUR_BATCH // k)
+    for start in range(0, k, size):
+        batch = slice(start, start + size)
+        distances = data.backend.distances(centres[batch], centres)
+        np.fill_diagonal(distances[:, batch], np.inf)
+        for rank in range(len(gaps)):
+            nearest = np.arange(len(distances)), distances.argmin(axis=1)
+            neighbours[rank, batch], gaps[rank, batch] = nearest[1], distances[nearest]
+            distances[nearest] = np.inf
+    return neighbours, gaps
+
+
+def _deletion_costs(partition: Partition, neighbours: Array) -> Array:
+    """How much the SSE would rise if each centre's rows went to its neighbours."""
+    data, centres = partition.data, partition.centres
+
+    def detours(block: Block, labels: Array) -> Array:
+        rows = data.rows(block)
+        others = (data.backend.residuals(rows, centres, neighbour.take(labels)) for neighbour in neighbours)
+        return np.maximum(functools.reduce(np.minimum, others) - data.backend.residuals(rows, centres, labels), 0)
+
+    return data.totals(len(centres), partition.labels, detours).by_cluster()

@@ -103,7 +103,7 @@ class Dataset:
     def totals(self, k: int, label: Labeller, measure: Callable[[Block, Array], Array]) -> "Totals":
         """Sum, for each cluster, a non-negative measure(block, labels) of its rows times their weights."""
         grid = self._term_grid
-        tally = sums.Tally(self.backend.xp, (k, len(grid.units)), self.threads)
+        tally = sums.Tally(self.backend.xp.zeros, (k, len(grid.units)), self.threads)
 
         def add(block: Block) -> None:
             labels = label(block)

@@ -62,9 +62,9 @@ def rounded(value: Fraction, single: bool) -> float:
 class Tally:
     """An int64 array that several threads add into."""
 
-    def __init__(self, xp: Any, shape: tuple[int, ...], threads: int) -> None:
+    def __init__(self, zeros: Callable[..., Array], shape: tuple[int, ...], threads: int) -> None:
         count = max(1, min(threads, _COPIES_BYTES // (8 * math.prod(shape))))
-        self._copies = [xp.zeros(shape, np.int64) for _ in range(count)]
+        self._copies = [zeros(shape, np.int64) for _ in range(count)]
         self._free: queue.SimpleQueue[Array] = queue.SimpleQueue()
         for copy in self._copies:
             self._free.put(copy)

@@ -39,7 +39,7 @@ class CpuBackend:
         return out
 
     def new_sums(self, k: int, d: int, grid: Grid, threads: int) -> Tally:
-        return Tally(np, (k, len(grid.units), blocks.padded(d + 1, reference.PARTS)), threads)
+        return Tally(blocks.aligned_zeros, (k, len(grid.units), blocks.padded(d + 1, reference.PARTS)), threads)
 
     def move_rows(
         self, rows: Array, weights: Array | None, before: Array | None, after: Array, grid: Grid, words: Array

@@ -61,7 +61,13 @@ def padded(n: int, multiple: int) -> int:
 def aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < 4096:
+    if size < 512:
         return np.empty(shape, dtype)
     buffer = np.empty(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+    array = aligned(shape, dtype)
+    array.fill(0)
+    return array

@@ -8,7 +8,7 @@ import numpy as np
 from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, error
-from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame
+from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.tile import DEPTH
 
 
@@ -23,9 +23,13 @@ def frame_around(rows: Array) -> Frame:
     return Frame(origin, 2.0 ** -max(exponent, -400))
 
 
+def code_width(d: int) -> int:
+    return max(NARROW, padded(d, DEPTH))
+
+
 def empty_codes(n: int, d: int) -> Codes:
     n = padded(n, TILE)
-    return Codes(aligned((n, padded(d, DEPTH)), np.int16), aligned((n,), np.float32), aligned((n,), np.float32))
+    return Codes(aligned((n, code_width(d)), np.int16), aligned((n,), np.float32), aligned((n,), np.float32))
 
 
 class Coded(NamedTuple):
@@ -43,7 +47,8 @@ class Book:
         group_size = TILE << (-(-tiles // most_groups) - 1).bit_length()
         self.frame, self.centres = frame, centres
         self.codebook = Codebook(
-            tiles=aligned((tiles, padded(d, DEPTH) * TILE), np.int16),
+            tiles=aligned((tiles, code_width(d) * TILE), np.int16),
+            points=np.empty((k, max(d, 2) if d <= NARROW else 0), np.float32),
             scale=np.zeros(tiles * TILE, np.float32),
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),
@@ -64,7 +69,7 @@ class Book:
 
 
 def framing_scratch(frame: Frame) -> Array:
-    return aligned((TILE, len(frame.origin)), np.float32)
+    return aligned((coding.encoding_scratch(frame),), np.float32)
 
 
 def _grouped(centres: Array, labels: Array, size: int) -> Array:

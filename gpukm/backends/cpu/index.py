@@ -15,7 +15,8 @@ from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import coding, seeding, sums
 from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
-from gpukm_kernels.cpu.screen import CHUNK_FIELDS, screen
+from gpukm_kernels.cpu.scan import SPARE
+from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
 from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
@@ -29,8 +30,9 @@ class _Scratch(threading.local):
 
     def __init__(self, block_rows: int, chunk_rows: int) -> None:
         doubts, movers, before = blocks.aligned((3, block_rows + TILE), np.int32)
-        self.work = Workspace(doubts, movers, before, blocks.aligned((CHUNK_FIELDS, chunk_rows + TILE), np.int32))
-        self.work.chunk.fill(0)
+        notes = blocks.aligned_zeros((NOTE_FIELDS + 9, chunk_rows + SPARE), np.int32)
+        firsts, seconds = notes[-8:].reshape(2, -1)
+        self.work = Workspace(doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS], firsts, seconds)
 
 
 class CpuIndex:
@@ -81,7 +83,7 @@ class CpuIndex:
         """Put each row's nearest slot in `bounds`, and list the rows for which it may have changed."""
         coded, work = self.coded(block), self.scratch.work
         slack = book.slack(coded)
-        doubts, movers = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
+        doubts, movers, _ = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
         if doubts:
             in_doubt = work.doubts[:doubts]
             rows, picks = blocks.pick(block.values, in_doubt, self.space)
@@ -183,7 +185,7 @@ class CpuSeeder:
                 self._hopeful[block.start],
                 self._nearest[own],
             )
-            notes, slack = index.scratch.work.chunk, book.slack(coded)
+            notes, slack = index.scratch.work.notes, book.slack(coded)
             count = seeding.shortlist(
                 coded.codes, book.codebook, slack, index.frame.unit, nearest, hopes, hopeful, notes
             )

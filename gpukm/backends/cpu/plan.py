@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from gpukm import resources
 from gpukm.backends.cpu.blocks import padded
+from gpukm.backends.cpu.codes import code_width
 from gpukm_kernels.cpu.records import TILE
-from gpukm_kernels.cpu.tile import DEPTH
 
 BLOCK_VALUES = 1 << 22
 """The most values in a block, which bounds a thread's scratch when rows have to be converted."""
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 
 def plan(n: int, d: int, itemsize: int, k: int, threads: int) -> Plan:
     """Fit the caches within the size of X plus 32 bytes a row, and everything within the memory limit."""
-    code_bytes = 2 * padded(d, DEPTH) + 8
+    code_bytes = 2 * code_width(d) + 8
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
     block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
     # Of the 32 bytes, slots take 4, and the labels that are returned or the weights' float64 copy take up to 8.

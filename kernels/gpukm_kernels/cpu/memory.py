@@ -6,13 +6,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from gpukm_kernels.compiler import Array, inline
-from gpukm_kernels.cpu.vector import I32, Lowered, Vector, address, broadcast, call, cast, primitive, read
-
-__all__ = ["append_lanes", "gather", "load", "load_until", "prefetch_row", "store", "store_until", "trailing_zeros"]
+from gpukm_kernels.cpu.vector import I32, Lowered, Vector, address, broadcast, call, cast, primitive, read, shuffle
 
 CACHE_LINE = 64
 
@@ -69,40 +66,78 @@ def store_until(_: Any, array: Any, index: Any, end: Any, vector: Any) -> Lowere
     return (types.void(array, types.intp, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
 
+def _gathered(context: Any, builder: Any, signature: Any, args: Any, element: Any) -> Any:
+    """By scalar loads, which beat gather instructions on most processors."""
+    table, indices, _, lanes = signature.args
+    result = ir.Constant(ir.VectorType(element, lanes.literal_value), None)
+    elements = builder.bitcast(address(context, builder, table, args[0], I32(0)), element.as_pointer())
+    first = address(context, builder, indices, args[1], args[2])
+    for lane in range(lanes.literal_value):
+        index = builder.zext(builder.load(builder.gep(first, [I32(lane)])), cgutils.intp_t)
+        result = builder.insert_element(result, builder.load(builder.gep(elements, [index]), align=1), I32(lane))
+    return result
+
+
 @primitive
 def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Lowered:
-    """table[indices[start:start + lanes]], by scalar loads, which beat gather instructions on most processors."""
-    vector = Vector(table.dtype, lanes.literal_value)
+    """table[indices[start:start + lanes]]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = ir.Constant(context.get_value_type(vector), None)
-        first = address(context, builder, indices, args[1], args[2])
-        for lane in range(vector.lanes):
-            index = builder.sext(builder.load(builder.gep(first, [I32(lane)])), cgutils.intp_t)
-            value = builder.load(address(context, builder, table, args[0], index))
-            result = builder.insert_element(result, value, I32(lane))
-        return result
+        return _gathered(context, builder, signature, args, context.get_value_type(table.dtype))
 
-    return vector(table, indices, types.intp, lanes), emit
+    return Vector(table.dtype, lanes.literal_value)(table, indices, types.intp, lanes), emit
+
+
+@primitive
+def gather_quads(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Lowered:
+    """Those rows of a table of four int16 columns, as int32 lanes of the first two columns and of the last two."""
+    halves = types.UniTuple(Vector(types.int32, lanes.literal_value), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = 2 * lanes.literal_value
+        words = builder.bitcast(_gathered(context, builder, signature, args, ir.IntType(64)), ir.VectorType(I32, count))
+        return context.make_tuple(builder, halves, [shuffle(builder, words, words, range(i, count, 2)) for i in (0, 1)])
+
+    return halves(table, indices, types.intp, lanes), emit
+
+
+def _prefetch(builder: Any, location: Any) -> None:
+    for_reading, keep_close, data = I32(0), I32(3), I32(1)
+    pointer = builder.inttoptr(location, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, data)
 
 
 @intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Lowered:
+def prefetch_row(_: Any, matrix: Any, row: Any) -> Lowered:
+    """Ask for every cache line of a row."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
-        for_reading, keep_close, data = I32(0), I32(3), I32(1)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, data)
+        array, intp = context.make_array(matrix)(context, builder, args[0]), cgutils.intp_t
+        size = builder.extract_value(array.strides, 0)
+        start = builder.add(builder.ptrtoint(array.data, intp), builder.mul(args[1], size))
+        # The same number of steps for every row, whichever way it falls on the lines, so that the branch is foreseen.
+        with cgutils.for_range_slice(builder, intp(0), size, intp(CACHE_LINE)) as (offset, _):
+            _prefetch(builder, builder.add(start, offset))
+        _prefetch(builder, builder.add(start, builder.sub(size, intp(1))))
 
-    return types.void(array, types.intp), emit
+    return types.void(matrix, types.intp), emit
 
 
-@inline
-def prefetch_row(matrix: Array, row: int) -> None:
-    index, last = row * matrix.shape[1], (row + 1) * matrix.shape[1] - 1
-    while index < last:
-        _prefetch(matrix, index)
-        index += CACHE_LINE // matrix.itemsize
-    _prefetch(matrix, last)
+@primitive
+def prefetch_span(_: Any, array: Any, index: Any, lanes: Any, ahead: Any) -> Lowered:
+    """Ask for a vector's worth of memory, `ahead` bytes past an index. That may be past the array's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.add(builder.ptrtoint(address(context, builder, array, *args[:2]), cgutils.intp_t), args[3])
+        for offset in range(0, lanes.literal_value * array.dtype.bitwidth // 8, CACHE_LINE):
+            _prefetch(builder, builder.add(start, cgutils.intp_t(offset)))
+
+    return types.void(array, types.intp, lanes, types.intp), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Lowered:
+    return word(word), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 @intrinsic

@@ -11,6 +11,8 @@ from gpukm_kernels.compiler import Array
 
 TILE = 16
 """Centres in a tile, and rows in a vector of bounds."""
+NARROW = 4
+"""Rows of up to this many columns are padded to it, and are scanned with rows in the lanes."""
 
 
 class Frame(NamedTuple):
@@ -24,7 +26,7 @@ class Frame(NamedTuple):
 
 class Codes(NamedTuple):
     values: Array
-    """int16 [rows][width], where width is d padded with zeros to a multiple of the instruction set's depth."""
+    """int16 [rows][width], where width is d padded with zeros to NARROW, or to a multiple of the tiles' depth."""
     scale: Array
     """float32 [rows]."""
     norm: Array
@@ -35,7 +37,9 @@ class Codebook(NamedTuple):
     """The centres' codes, by slot. Padding slots lie farther away than any centre can."""
 
     tiles: Array
-    """int16 [tiles][width / depth][TILE][depth]."""
+    """int16 [tiles][width × TILE], laid out as `tile.py` says."""
+    points: Array
+    """For narrow rows, float32 [k][d, but at least 2]: scale × values. Otherwise empty."""
     scale: Array
     """float32 [slots]: −2 times each centre's scale."""
     norm: Array
@@ -70,5 +74,11 @@ class Workspace(NamedTuple):
     """[rows + TILE]: the rows that are in doubt or have changed slot."""
     before: Array
     """[rows]: the slot that each mover had."""
-    chunk: Array
-    """[fields][chunk rows + TILE]: the screen's notes on the rows that it has in cache."""
+    notes: Array
+    """[fields][chunk rows + spare]: what the screen knows of the rows that it has in cache."""
+    queue: Array
+    """[chunk rows + spare]: the rows to score against one group."""
+    firsts: Array
+    """[4 × that]: their least keys."""
+    seconds: Array
+    """[4 × that]: their second least keys."""

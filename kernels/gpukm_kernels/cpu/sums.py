@@ -71,12 +71,16 @@ def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitter
         rest = terms[i]
         exponent = (np.float64(rest).view(np.int64) >> 52) - 1022
         word = np.int64((exponent - lowest - 0.5) * (1 / word_bits))
-        while rest != 0:
-            splitter = splitters[word]
-            shifted = rest + splitter
-            rest -= shifted - splitter
-            sums[labels[i], word] += np.float64(shifted).view(np.int64) - np.float64(splitter).view(np.int64)
-            word -= 1
+        label, word = np.uint64(labels[i]), max(word, 0)
+        while True:
+            for _ in range(3):  # Enough for any term unless words are very short, and it spares a branch.
+                splitter = splitters[np.uint64(word)]
+                shifted = rest + splitter
+                rest -= shifted - splitter
+                sums[label, np.uint64(word)] += np.float64(shifted).view(np.int64) - np.float64(splitter).view(np.int64)
+                word = max(word - 1, 0)
+            if rest == 0:
+                break
 
 
 @inline

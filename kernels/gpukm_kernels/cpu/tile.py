@@ -1,7 +1,7 @@
 """The register-blocked core of the screen: a few coded rows against one tile of coded centres.
 
 Lanes are centres and rows are broadcast from where they lie, so any list of rows is scored at full speed with no
-packing. A tile is int16 [width / DEPTH][TILE][DEPTH].
+packing. A tile is int16 [width / DEPTH][TILE × DEPTH], with each step's values placed by `step_place`.
 """
 
 from typing import Any
@@ -35,6 +35,19 @@ ROWS, DEPTH = ISA.rows, ISA.depth
 I16 = ir.IntType(16)
 
 
+@inline
+def step_place(centre: int, column: int) -> int:
+    """Where one step of a tile holds a column of a centre.
+
+    At depth 4 a broadcast puts columns 0 and 1 in the even lanes, and 2 and 3 in the odd ones. So a centre has its own
+    lane in one register and the adjacent lane in a second, and one swap and one add join them.
+    """
+    if DEPTH < 4:
+        return centre * DEPTH + column
+    swapped = (centre ^ column >> 1) & 1
+    return (swapped * TILE + (centre ^ swapped)) * 2 + (column & 1)
+
+
 def _join(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
@@ -47,7 +60,7 @@ def _listed(context: Any, builder: Any, items_type: Any, items: Any, start: Any,
 
 
 def _products(builder: Any, row: Any, tile: Any) -> list[Any]:
-    """One step's products of a row with a tile, as int32 vectors that hold each centre's in adjacent lanes."""
+    """One step's products of a row with a tile, as int32 vectors."""
     columns = read(builder, row, ir.IntType(16 * DEPTH))
     if not ISA.pair_product:
         wide = ir.VectorType(I32, TILE)
@@ -95,10 +108,10 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
         builder.cbranch(builder.icmp_signed("<", following, width), loop, done)
         builder.position_at_end(done)
 
-        dots = _join(builder, sums)
-        while dots.type.count > TILE * len(rows):
-            dots = builder.add(*(shuffle(builder, dots, dots, range(odd, dots.type.count, 2)) for odd in (0, 1)))
-        return dots
+        if DEPTH < 4:
+            return _join(builder, sums)
+        halves = zip(sums[::2], sums[1::2], strict=True)
+        return _join(builder, [builder.add(a, shuffle(builder, b, b, (j ^ 1 for j in range(TILE)))) for a, b in halves])
 
     return Vector(types.int32, TILE * count.literal_value)(codes, items, types.intp, count, tiles, types.intp), emit
 

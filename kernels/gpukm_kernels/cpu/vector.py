@@ -237,14 +237,34 @@ def view(_: Any, vector: Any, dtype: Any) -> Lowered:
     return result(vector, dtype), emit
 
 
+# Folding a matrix [rows][16] to one value a row takes four steps, each of which joins two parts of it lane by lane.
+# The parts are chosen so that every shuffle is one cheap instruction on quads of lanes.
+
+
 @primitive
-def alternate(_: Any, vector: Any, first: Any) -> Lowered:
-    """Every second lane, from lane `first`."""
+def lane_part(_: Any, matrix: Any, part: Any) -> Lowered:
+    """Steps one and two: part 0 or 1 has the even or odd lanes of each pair of rows, interleaved within each quad."""
+    picks = [
+        pair + row + quad + lane + part.literal_value
+        for pair in range(0, matrix.lanes, 32)
+        for quad in range(0, 16, 4)
+        for row in (0, 16)
+        for lane in (0, 2)
+    ]
+    return _picking(matrix, part, picks)
 
+
+@primitive
+def quad_part(_: Any, matrix: Any, part: Any) -> Lowered:
+    """Steps three and four: part 0 or 1 has the even or odd quads."""
+    return _picking(matrix, part, [lane for lane in range(matrix.lanes) if lane // 4 % 2 == part.literal_value])
+
+
+def _picking(vector: Vector, part: Any, picks: list[int]) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return shuffle(builder, args[0], args[0], range(first.literal_value, vector.lanes, 2))
+        return shuffle(builder, args[0], args[0], picks)
 
-    return Vector(vector.dtype, vector.lanes // 2)(vector, first), emit
+    return Vector(vector.dtype, len(picks))(vector, part), emit
 
 
 @primitive

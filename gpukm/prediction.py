@@ -39,8 +39,8 @@ class Predictor:
 
         def fill(block: Block) -> None:
             points = backend.convert(block.values, self._space)
-            checks.largest_in(block._replace(values=points) if np.isfinite(points).all() else block)
-            out[block.start : block.stop] = np.sqrt(backend.distances(points, self._centres))
+            checks.check_values(block, max(float(points.max()), -float(points.min())))
+            backend.distances(points, self._centres, out[block.start : block.stop])
 
         index.each(fill)
         return out

@@ -75,8 +75,8 @@ class Backend(Protocol):
     def convert(self, values: Array, space: Space) -> Array:
         """Rows of any dtype and layout, as contiguous floats in the space. The operations below take these."""
 
-    def distances(self, rows: Array, centres: Array) -> Array:
-        """float64 [rows, k]."""
+    def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
+        """float64 [rows, k]. Given `roots`, a contiguous float array, their square roots are rounded into it instead."""
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:
         """float64 [rows]: from each row to its own centre."""

@@ -10,7 +10,7 @@ from gpukm.backends.cpu.index import CpuIndex
 from gpukm.sources import Array, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels import draws
-from gpukm_kernels.cpu import reference, sums
+from gpukm_kernels.cpu import pairs, reference, sums
 
 
 class CpuBackend:
@@ -28,9 +28,12 @@ class CpuBackend:
     def convert(self, values: Array, space: Space) -> Array:
         return blocks.convert(values, space)
 
-    def distances(self, rows: Array, centres: Array) -> Array:
-        out = np.empty((len(rows), len(centres)))
-        reference.all_pairs(blocks.frozen(rows), centres, out)
+    def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
+        (k, d), out = centres.shape, np.empty((len(rows), len(centres))) if roots is None else roots
+        panels = blocks.aligned_zeros((-(-k // pairs.LANES), d, pairs.LANES), np.float64)
+        panel, lane = np.divmod(np.arange(k), pairs.LANES)
+        panels[panel, :, lane] = centres
+        pairs.all_pairs(blocks.frozen(rows), panels, roots is not None, out)
         return out
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:

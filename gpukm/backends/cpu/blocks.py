@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpukm.sources import Array, Space
-from gpukm_kernels.cpu import reference
+from gpukm_kernels.cpu import copying, reference
 from gpukm_kernels.cpu.memory import CACHE_LINE
 
 
@@ -30,24 +30,33 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
-def is_native(values: Array) -> bool:
-    return values.dtype == float_type(values.dtype) and values.flags.c_contiguous and values.flags.aligned
-
-
-def convert(values: Array, space: Space) -> Array:
-    rows = frozen(values if is_native(values) else values.astype(float_type(values.dtype), order="C"))
+def convert(values: Array, space: Space, wanted: Array | None = None) -> Array:
+    """The wanted rows, or all, in the space."""
+    dtype = float_type(values.dtype)
+    if _is_native(values):
+        rows = values if wanted is None else values.take(wanted, axis=0)
+    elif values.dtype == dtype and values.flags.aligned:
+        wanted = counting(len(values)) if wanted is None else wanted
+        rows = np.empty((len(wanted), values.shape[1]), dtype)
+        copying.copy_rows(frozen(values), wanted, rows)
+    else:
+        rows = (values if wanted is None else values[wanted]).astype(dtype, order="C")
     if not space.cosine:
-        return rows
+        return frozen(rows)
     directions = np.empty(rows.shape)
-    reference.normalise(rows, directions)
+    reference.normalise(frozen(rows), directions)
     return frozen(directions)
 
 
 def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     """(rows, picks) such that rows[picks] are the wanted rows, converted. Only those are read."""
-    if is_native(values) and not space.cosine:
+    if _is_native(values) and not space.cosine:
         return frozen(values), wanted
-    return convert(values[wanted], space), counting(len(wanted))
+    return convert(values, space, wanted), counting(len(wanted))
+
+
+def _is_native(values: Array) -> bool:
+    return values.dtype == float_type(values.dtype) and values.flags.c_contiguous and values.flags.aligned
 
 
 def counting(n: int) -> Array:

@@ -11,6 +11,9 @@ from gpukm_kernels.cpu import coding, error
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.tile import DEPTH
 
+SHELLS, GROUPS_A_SHELL = 4, 8
+"""Many groups are first parted by distance from the middle, which spares a quarter of the work on token embeddings."""
+
 
 def frame_around(rows: Array) -> Frame:
     """Centre on the rows' median and scale by their typical spread, neither of which a few sentinels can move."""
@@ -53,7 +56,7 @@ class Book:
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),
             group_drift=np.empty(-(-k // group_size), np.float32),
-            labels=_grouped(centres, counting(k), group_size),
+            labels=_slot_order(centres, group_size),
             group_bits=group_size.bit_length() - 1,
         )
         self.codebook.tiles[-1] = 0
@@ -72,14 +75,29 @@ def framing_scratch(frame: Frame) -> Array:
     return aligned((coding.encoding_scratch(frame),), np.float32)
 
 
+def _slot_order(centres: Array, size: int) -> Array:
+    """Order the centres for groups of `size`, whose shared bound should be nearly as good as one for each centre."""
+    labels, groups = counting(len(centres)), len(centres) // size
+    if groups < SHELLS * GROUPS_A_SHELL:
+        return _grouped(centres, labels, size)
+    # In many dimensions the inner centres are near every row and drift little, and the outer ones are the opposite.
+    points = _centred(centres)
+    labels = labels[np.argsort(np.einsum("ij,ij->i", points, points))]
+    shells = np.split(labels, [groups * shell // SHELLS * size for shell in range(1, SHELLS)])
+    return np.concatenate([_grouped(centres, shell, size) for shell in shells])
+
+
+def _centred(centres: Array) -> Array:
+    points = centres - centres.mean(axis=0)
+    return points / (np.abs(points).max() or 1)
+
+
 def _grouped(centres: Array, labels: Array, size: int) -> Array:
     """Order centres so that each run of `size` lies close together, by cutting across the widest direction."""
     if len(labels) <= size:
         return labels
     # No BLAS here: its idle threads would spin on the cores that the next pass needs.
-    points = centres[labels]
-    points -= points.mean(axis=0)
-    points /= np.abs(points).max() or 1
+    points = _centred(centres[labels])
     along = np.einsum("ij,j->i", points, points[np.einsum("ij,ij->i", points, points).argmax()])
     along = np.einsum("ij,j->i", points, np.einsum("ij,i->j", points, along))
     labels = labels[np.argsort(along)]

@@ -13,7 +13,7 @@ from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import coding, seeding, sums
+from gpukm_kernels.cpu import coding, copying, seeding, sums
 from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
 from gpukm_kernels.cpu.scan import SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 FRAME_ROWS = 63
 """The rows that the frame is fitted to. Their median lengthens a typical row by about 1%."""
+REGROUP_PASS, REGROUP_SHARE = 3, 0.9
+"""Centres leap in their first updates. If the bounds have left this share of the work, little is lost by regrouping."""
 
 
 class _Scratch(threading.local):
@@ -79,16 +81,16 @@ class CpuIndex:
         checks.check_values(block, largest)
         return Coded(codes, residual), Extent(smallest, largest, 24 if rows.itemsize == 4 else 53)
 
-    def search(self, block: Block, book: Book, bounds: Bounds, fresh: bool) -> Array:
-        """Put each row's nearest slot in `bounds`, and list the rows for which it may have changed."""
+    def search(self, block: Block, book: Book, bounds: Bounds, fresh: bool) -> tuple[Array, int]:
+        """Put each row's nearest slot in `bounds`. Returns the rows where it may have changed, and the work done."""
         coded, work = self.coded(block), self.scratch.work
         slack = book.slack(coded)
-        doubts, movers, _ = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
+        doubts, movers, scored = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
         if doubts:
             in_doubt = work.doubts[:doubts]
             rows, picks = blocks.pick(block.values, in_doubt, self.space)
             verify(rows, picks, in_doubt, book.centres, self.frame.unit, coded.codes, book.codebook, slack, bounds)
-        return work.movers[:movers]
+        return work.movers[:movers], scored
 
     def nearest(self, centres: Array) -> Callable[[Block], Array]:
         book = Book(centres, self.frame, most_groups=1)
@@ -122,14 +124,26 @@ class CpuTracker:
         self._book = Book(centres, index.frame, max(1, index.plan.groups))
         self._slots = blocks.aligned((index.padded_rows,), np.int32)
         self._bounds: dict[int, Bounds] = {}
+        self._scored: dict[int, int] = {}
         if index.plan.groups:
             slots, upper, lower = _empty_bounds(self._slots, len(self._book.codebook.group_drift))
             for start, span in index.spans.items():
                 self._bounds[start] = Bounds(slots[span], upper[span], lower[span.start // TILE : span.stop // TILE])
 
     def aim(self, centres: Array) -> None:
-        self._book.aim(centres)
         self._passes += 1
+        self._fresh = self._passes == 1
+        groups = len(self._book.codebook.group_drift)
+        if self._passes == REGROUP_PASS and groups > 1 and sum(self._scored.values()) > REGROUP_SHARE * groups * self._index.n:
+            self._regroup(centres)
+        self._book.aim(centres)
+
+    def _regroup(self, centres: Array) -> None:
+        """Group the centres where they are now. That voids the bounds."""
+        labels = self._book.codebook.labels
+        self._book, self._fresh = Book(centres, self._index.frame, self._index.plan.groups), True
+        new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[labels]
+        copying.look_up(new_slots, self._slots, self._slots)
 
     def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> int:
         index, first = self._index, self._passes == 1
@@ -137,7 +151,8 @@ class CpuTracker:
         bounds = kept or _empty_bounds(self._slots[index.spans[block.start]], groups=1)
         if first:
             bounds.slots.fill(0)
-        movers, before = index.search(block, self._book, bounds, fresh=first or not kept), index.scratch.work.before
+        movers, self._scored[block.start] = index.search(block, self._book, bounds, self._fresh or not kept)
+        before = index.scratch.work.before
         if first:
             rows, before = blocks.convert(block.values, index.space), before[:0]
             picks = movers = blocks.counting(len(rows))
@@ -149,7 +164,9 @@ class CpuTracker:
         )
 
     def labels(self, block: Block) -> Array:
-        return self._book.codebook.labels.take(self._slots[self._index.spans[block.start]][: len(block.values)])
+        labels = np.empty(len(block.values), np.int32)
+        copying.look_up(self._book.codebook.labels, self._slots[self._index.spans[block.start]], labels)
+        return labels
 
 
 class CpuSeeder:

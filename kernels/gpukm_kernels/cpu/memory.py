@@ -108,19 +108,22 @@ def _prefetch(builder: Any, location: Any) -> None:
 
 
 @intrinsic
-def prefetch_row(_: Any, matrix: Any, row: Any) -> Lowered:
-    """Ask for every cache line of a row."""
+def prefetch_rows(_: Any, matrix: Any, row: Any, count: Any) -> Lowered:
+    """Ask for every cache line of some rows, which may lie past the matrix's end."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         array, intp = context.make_array(matrix)(context, builder, args[0]), cgutils.intp_t
-        size = builder.extract_value(array.strides, 0)
-        start = builder.add(builder.ptrtoint(array.data, intp), builder.mul(args[1], size))
+        stride = builder.extract_value(array.strides, 0)
+        start = builder.add(builder.ptrtoint(array.data, intp), builder.mul(args[1], stride))
+        # A masked load waits even for the lanes that it leaves out, so reach to the end of the last eight.
+        eight = matrix.dtype.bitwidth
+        size = builder.and_(builder.add(builder.mul(stride, args[2]), intp(eight - 1)), intp(-eight))
         # The same number of steps for every row, whichever way it falls on the lines, so that the branch is foreseen.
         with cgutils.for_range_slice(builder, intp(0), size, intp(CACHE_LINE)) as (offset, _):
             _prefetch(builder, builder.add(start, offset))
         _prefetch(builder, builder.add(start, builder.sub(size, intp(1))))
 
-    return types.void(matrix, types.intp), emit
+    return types.void(matrix, types.intp, types.intp), emit
 
 
 @primitive

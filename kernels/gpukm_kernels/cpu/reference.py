@@ -40,15 +40,6 @@ def residuals(rows: Array, centres: Array, labels: Array, out: Array) -> None:
 
 
 @kernel
-def all_pairs(rows: Array, centres: Array, out: Array) -> None:
-    """out[i, j] = the squared distance from rows[i] to centres[j]."""
-    for first in range(0, len(centres), 8):  # A few centres stay in cache while the rows pass.
-        for i in range(len(rows)):
-            for j in range(first, min(first + 8, len(centres))):
-                out[i, j] = squared_distance(rows, i, centres, j)
-
-
-@kernel
 def normalise(rows: Array, out: Array) -> None:
     """out = each row over its reference length, in float64. A row of zeros stays so."""
     d = rows.shape[1]

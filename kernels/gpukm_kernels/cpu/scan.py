@@ -8,8 +8,8 @@ import numpy as np
 
 from gpukm_kernels.compiler import Array, inline
 from gpukm_kernels.cpu.error import FAR
-from gpukm_kernels.cpu.memory import gather, gather_quads, load, prefetch_row, store
-from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes
+from gpukm_kernels.cpu.memory import gather, gather_quads, load, prefetch_rows, store
+from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Workspace
 from gpukm_kernels.cpu.tile import ROWS, batch_scores
 from gpukm_kernels.cpu.vector import (
     Vec,
@@ -28,6 +28,7 @@ from gpukm_kernels.cpu.vector import (
 NO_KEY = int(np.float32(FAR * FAR).view(np.int32))
 SPARE = 2 * TILE
 """Entries past its end that a queue needs, and that the results for it have."""
+FETCH_PACE = 2
 _BATCH_LANES, _QUADS = ROWS * TILE, 4 * TILE
 _READ_AHEAD = 4096
 """Bytes of codes to have on their way from memory."""
@@ -49,23 +50,26 @@ def _fold_quads(first: Vec, second: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
-def _read_ahead(codes: Codes, queue: Array, at: int, lead: int, count: int) -> None:
-    for ahead in range(at + lead if at else 0, min(at + lead + ROWS, count)):
-        prefetch_row(codes.values, queue[np.uint64(ahead)])
+def _read_ahead(codes: Codes, queue: Array, at: int, count: int, lead: int, upcoming: int) -> None:
+    if upcoming < 0:
+        for ahead in range(at + lead if at else 0, min(at + lead + ROWS, count)):
+            prefetch_rows(codes.values, queue[np.uint64(ahead)], 1)
+    elif at < count:
+        prefetch_rows(codes.values, upcoming + at // FETCH_PACE, ROWS // FETCH_PACE)
 
 
 @inline
-def _scan_wide(
-    codes: Codes, book: Codebook, group: int, queue: Array, count: int, cold: bool, firsts: Array, seconds: Array
-) -> None:
+def _scan_wide(codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int) -> None:
     """Lanes are centres. Folding them is a long chain that would hold up the next batch, so its second half waits."""
     first_tile = (group << book.group_bits) // TILE
     last_tile = min(first_tile + (1 << book.group_bits) // TILE, len(book.tiles))
     score_bits, places = -1 << book.group_bits, repeat(iota(TILE), ROWS)
-    lead, unread = max(2 * ROWS, _READ_AHEAD // codes.values.strides[0]), count if cold else 0
+    queue, firsts, seconds = work.queue, work.firsts, work.seconds
+    lead = max(2 * ROWS, _READ_AHEAD // codes.values.strides[0])
+    fetching = count if upcoming < 0 else min(count, (last_wanted - upcoming) * FETCH_PACE)
     if last_tile == first_tile + 1:
         for at in range(0, count, ROWS):
-            _read_ahead(codes, queue, at, lead, unread)
+            _read_ahead(codes, queue, at, fetching, lead, upcoming)
             keys = view(batch_scores(codes, queue, at, book, first_tile), np.int32) & score_bits | places
             a, b = lane_part(keys, 0), lane_part(keys, 1)
             low, high = _fold_lanes(lesser(a, b), greater(a, b))
@@ -73,7 +77,7 @@ def _scan_wide(
             store(seconds, 4 * at, high)
     else:
         for at in range(0, count, ROWS):
-            _read_ahead(codes, queue, at, lead, unread)
+            _read_ahead(codes, queue, at, fetching, lead, upcoming)
             first = second = splat(np.int32(NO_KEY), _BATCH_LANES)
             for tile in range(first_tile, last_tile):
                 keys = view(batch_scores(codes, queue, at, book, tile), np.int32) & score_bits
@@ -89,41 +93,58 @@ def _scan_wide(
 
 
 @inline
-def _scan_narrow(codes: Codes, book: Codebook, group: int, queue: Array, count: int, firsts: Array, seconds: Array) -> None:
+def _narrow_keys(x: tuple[Vec, Vec, Vec, Vec], points: Array, score_bits: int, d: int) -> tuple[Vec, Vec]:
+    first = second = splat(np.int32(NO_KEY), SPARE)
+    places = splat(np.int32(0), SPARE)
+    for place in range(len(points)):
+        gap, next_gap = x[0] - points[place, 0], x[1] - points[place, 1]
+        scores = multiply_add(gap, gap, next_gap * next_gap)
+        if d > 2:
+            gap = x[2] - points[place, 2]
+            scores = multiply_add(gap, gap, scores)
+        if d > 3:
+            gap = x[3] - points[place, 3]
+            scores = multiply_add(gap, gap, scores)
+        keys = view(scores, np.int32) & score_bits | places
+        first, second = lesser(first, keys), lesser(second, greater(first, keys))
+        places += 1
+    return first, second
+
+
+@inline
+def _scan_narrow(codes: Codes, book: Codebook, group: int, work: Workspace, count: int) -> None:
     """Lanes are rows, whose few columns stay in registers, and a score is a sum of squared differences."""
     first_slot, d = group << book.group_bits, book.points.shape[1]
     points, score_bits = book.points[first_slot : first_slot + (1 << book.group_bits)], -1 << book.group_bits
     for at in range(0, count, SPARE):
-        scale = gather(codes.scale, queue, at, SPARE)
-        front, back = gather_quads(codes.values, queue, at, SPARE)
-        x0, x1 = cast(front << 16 >> 16, np.float32) * scale, cast(front >> 16, np.float32) * scale
-        x2, x3 = cast(back << 16 >> 16, np.float32) * scale, cast(back >> 16, np.float32) * scale
-        first = second = splat(np.int32(NO_KEY), SPARE)
-        for place in range(len(points)):
-            gap, next_gap = x0 - points[place, 0], x1 - points[place, 1]
-            scores = multiply_add(gap, gap, next_gap * next_gap)
-            if d > 2:
-                gap = x2 - points[place, 2]
-                scores = multiply_add(gap, gap, scores)
-                if d > 3:
-                    gap = x3 - points[place, 3]
-                    scores = multiply_add(gap, gap, scores)
-            keys = view(scores, np.int32) & score_bits | place
-            first, second = lesser(first, keys), lesser(second, greater(first, keys))
-        store(firsts, at, first)
-        store(seconds, at, second)
+        scale = gather(codes.scale, work.queue, at, SPARE)
+        front, back = gather_quads(codes.values, work.queue, at, SPARE)
+        x = (
+            cast(front << 16 >> 16, np.float32) * scale,
+            cast(front >> 16, np.float32) * scale,
+            cast(back << 16 >> 16, np.float32) * scale,
+            cast(back >> 16, np.float32) * scale,
+        )
+        # A constant d gives each width a loop of its own, with no branch in it.
+        if d == 2:
+            first, second = _narrow_keys(x, points, score_bits, np.int64(2))
+        elif d == 3:
+            first, second = _narrow_keys(x, points, score_bits, np.int64(3))
+        else:
+            first, second = _narrow_keys(x, points, score_bits, np.int64(4))
+        store(work.firsts, at, first)
+        store(work.seconds, at, second)
 
 
 @inline
-def scan(
-    codes: Codes, book: Codebook, group: int, queue: Array, count: int, cold: bool, firsts: Array, seconds: Array
-) -> None:
-    """Write the two least keys of rows queue[:count], in that order, into arrays four times as long as the queue.
+def scan(codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int) -> None:
+    """Put the two least keys of rows work.queue[:count] in work.firsts and work.seconds, in that order.
 
-    `cold` rows are not in cache yet.
+    If `upcoming` is negative, those rows are not in cache yet. Otherwise memory is idle, and the time is used to fetch
+    the rows from that one to `last_wanted`, one for every FETCH_PACE scored.
     """
-    store(queue, count, splat(queue[0], SPARE))
+    store(work.queue, count, splat(work.queue[0], SPARE))
     if codes.values.shape[1] == NARROW:
-        _scan_narrow(codes, book, group, queue, count, firsts, seconds)
+        _scan_narrow(codes, book, group, work, count)
     else:
-        _scan_wide(codes, book, group, queue, count, cold, firsts, seconds)
+        _scan_wide(codes, book, group, work, count, upcoming, last_wanted)

@@ -4,9 +4,9 @@ import numpy as np
 
 from gpukm_kernels.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.error import DOWN, UP, Slack, at_least, at_most
-from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_span, store
-from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes, Workspace
-from gpukm_kernels.cpu.scan import SPARE, scan
+from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_rows, prefetch_span, store
+from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Workspace
+from gpukm_kernels.cpu.scan import FETCH_PACE, SPARE, scan
 from gpukm_kernels.cpu.vector import Vec, bits, iota, lesser, splat, view, where
 
 # The fields of `Workspace.notes`, each with an entry for every row of a chunk.
@@ -75,6 +75,7 @@ def _merge(codes: Codes, slack: Slack, bounds: Bounds, notes: Array, start: int,
         scored, offset = _contests(bounds, notes, start, i, group), i - start
         first, best = _note(notes, _FIRST, offset), _note(notes, _BEST, offset)
         place = i * bounds.lower.shape[1] + group * TILE
+        prefetch_span(bounds.lower, place + (stop - start) * bounds.lower.shape[1], TILE, 0)
         lower = at_least(view(first, np.float32), load(codes.scale, i, TILE), slack)
         store(bounds.lower, place, where(scored, lower, load(bounds.lower, place, TILE)))
         wins = scored & (first < best)
@@ -125,6 +126,7 @@ def screen(
         count = _age(book, bounds, work, start, stop, fresh)
         if not count:
             continue
+        upcoming = stop
         for turn in range(2 * groups if groups > 1 else 1):
             at_home = turn < groups
             group = turn if at_home else turn - groups
@@ -137,8 +139,9 @@ def screen(
                     count = append_lanes(queue, count, i, bits(wanted))
             if not count:
                 continue
+            scan(codes, book, group, work, count, -1 if at_home else upcoming, stop + chunk)
             scored += count
-            scan(codes, book, group, queue, count, at_home, work.firsts, work.seconds)
+            upcoming += 0 if at_home else count // FETCH_PACE
             firsts, seconds = notes[_BEST if at_home else _FIRST], notes[_RUNNER if at_home else _SECOND]
             for at in range(count):
                 offset = np.uint64(queue[at] - start)
@@ -150,6 +153,8 @@ def screen(
                 prefetch_span(field, i + chunk, TILE, 0)
             prefetch_span(bounds.slots, i + chunk, TILE, 0)
             prefetch_span(bounds.lower, (i + chunk) * groups, TILE, 0)
+            if codes.values.shape[1] == NARROW:
+                prefetch_rows(codes.values, i + chunk, TILE)
             in_doubt, changed = _conclude(codes, book.group_bits, slack, bounds, work, i, i - start)
             doubts = append_lanes(work.doubts, doubts, i, in_doubt)
             movers = append_lanes(work.movers, movers, i, in_doubt | changed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukm_kernels.compiler import Array, kernel
 from gpukm_kernels.cpu.error import SMALLEST_SCALE, UP, Slack, score_limit
-from gpukm_kernels.cpu.memory import append_lanes, load, load_until, prefetch_row, store, trailing_zeros
+from gpukm_kernels.cpu.memory import append_lanes, load, load_until, prefetch_rows, store, trailing_zeros
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.tile import ROWS, batch_scores, spread, store_mask
@@ -52,7 +52,7 @@ def weigh(
     """Add to gains[c] the potential that candidate c would take from the hopeful rows, which are rows[picks]."""
     for at in range(len(hopeful)):
         if at + 4 < len(hopeful):
-            prefetch_row(rows, picks[at + 4])
+            prefetch_rows(rows, picks[at + 4], 1)
         row = hopeful[at]
         lanes = hopes[row] & (1 << len(candidates)) - 1
         while lanes:

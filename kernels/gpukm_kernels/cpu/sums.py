@@ -10,12 +10,36 @@ Sums of rows are int64 [k][words][padded], where column d holds the weight.
 import numpy as np
 
 from gpukm_kernels.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, prefetch_row, store, store_until
+from gpukm_kernels.cpu.memory import CACHE_LINE, load, prefetch_rows, store, store_until
 from gpukm_kernels.cpu.reference import PARTS, columns
 from gpukm_kernels.cpu.vector import Vec, bits, cast, fma, iota, magnitude, splat, view, where
 
-_AHEAD = 12
-"""How many rows ahead to prefetch."""
+_READ_AHEAD = 4096
+"""Bytes of rows to have on their way from memory."""
+
+
+@inline
+def _move_word(rest: Vec, word: int, source: int, target: int, splitters: Array, sums: Array) -> Vec:
+    splitter, offset = splat(splitters[np.uint64(word)], PARTS), word * sums.shape[2]
+    shifted = rest + splitter
+    units = view(shifted, np.int64) - view(splitter, np.int64)
+    store(sums, target + offset, load(sums, target + offset, PARTS) + units)
+    if source >= 0:
+        store(sums, source + offset, load(sums, source + offset, PARTS) - units)
+    return rest - (shifted - splitter)
+
+
+@inline
+def _move_terms(terms: Vec, source: int, target: int, splitters: Array, sums: Array) -> None:
+    """Move eight terms between flat places in word 0 of two sums. Few terms reach below the top two words."""
+    word = sums.shape[1] - 1
+    rest = _move_word(terms, word, source, target, splitters, sums)
+    if word:
+        rest = _move_word(rest, word - 1, source, target, splitters, sums)
+        word -= 2
+        while word >= 0 and bits(rest != 0):
+            rest = _move_word(rest, word, source, target, splitters, sums)
+            word -= 1
 
 
 @kernel
@@ -34,33 +58,25 @@ def move(
 
     `before` is empty for rows that are in no sum yet, and `weights` is empty if all are 1. Returns how many moved.
     """
-    d, words, padded = rows.shape[1], sums.shape[1], sums.shape[2]
+    d, size = rows.shape[1], sums.shape[1] * sums.shape[2]
+    whole = d - d % PARTS
+    ahead = 2 + _READ_AHEAD // (rows.strides[0] + CACHE_LINE)
     moved = 0
     for at in range(len(movers)):
-        if at + _AHEAD < len(movers):
-            prefetch_row(rows, picks[at + _AHEAD])
-        row = movers[at]
-        source, target = labels[before[row]] if len(before) else -1, labels[after[row]]
+        if at + ahead < len(movers):
+            prefetch_rows(rows, picks[np.uint64(at + ahead)], 1)
+        row, pick = np.uint32(movers[at]), np.int64(picks[at])
+        source, target = labels[np.uint32(before[row])] if len(before) else -1, labels[np.uint32(after[row])]
         if source == target:
             continue
         moved += 1
         weight = weights[row] if len(weights) else 1.0
-        for column in range(0, padded, PARTS):
-            rest = where(iota(PARTS) == d - column, 1.0, columns(rows, picks[at], column)) * weight
-            word = words - 1
-            while word >= 0:
-                splitter = splat(splitters[word], PARTS)
-                shifted = rest + splitter
-                rest -= shifted - splitter
-                units = view(shifted, np.int64) - view(splitter, np.int64)
-                place = (target * words + word) * padded + column
-                store(sums, place, load(sums, place, PARTS) + units)
-                if source >= 0:
-                    place = (source * words + word) * padded + column
-                    store(sums, place, load(sums, place, PARTS) - units)
-                word -= 1
-                if word < words - 3 and not bits(rest != 0):
-                    break
+        for column in range(0, whole, PARTS):
+            terms = cast(load(rows, pick * d + column, PARTS), np.float64) * weight
+            _move_terms(terms, source * size + column, target * size + column, splitters, sums)
+        rest = columns(rows, pick, whole) if whole < d else splat(0.0, PARTS)
+        terms = where(iota(PARTS) == d - whole, 1.0, rest) * weight
+        _move_terms(terms, source * size + whole, target * size + whole, splitters, sums)
     return moved
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukm_kernels.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.error import FAR, Slack, at_least, reference_at_least, reference_at_most, score_limit
-from gpukm_kernels.cpu.memory import prefetch_row, trailing_zeros
+from gpukm_kernels.cpu.memory import prefetch_rows, trailing_zeros
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.tile import row_scores
@@ -37,8 +37,8 @@ def verify(
     k, group_tiles = len(book.labels), (1 << book.group_bits) // TILE
     for at in range(len(doubts)):
         if at + 2 < len(doubts):
-            prefetch_row(rows, picks[at + 2])
-            prefetch_row(codes.values, doubts[at + 2])
+            prefetch_rows(rows, picks[at + 2], 1)
+            prefetch_rows(codes.values, doubts[at + 2], 1)
         row = doubts[at]
         upper, scale = bounds.upper[row], splat(codes.scale[row], TILE)
         limit = score_limit(splat(upper, TILE), scale, slack)

@@ -18,7 +18,8 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 
 bench: .venv/installed-bench
-	$(BIN)/pytest bench --benchmark-json=build/bench.json $(ARGS)
+	@mkdir -p build
+	$(BIN)/pytest bench --benchmark-quiet --benchmark-json=build/bench.json $(ARGS)
 
 bench-quick:
 	$(MAKE) bench ARGS="--quick $(ARGS)"

@@ -11,7 +11,7 @@ class Partition:
 
     def __init__(self, data: Dataset, centres: Array) -> None:
         self.data, self.centres = data, centres
-        self._tracker = data.index.tracker(centres)
+        self._tracker = data.backend.tracker(data.index, centres)
         self._sums = data.backend.new_sums(len(centres), data.d, data.grid, data.threads)
         self.assign(centres)
 

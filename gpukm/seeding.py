@@ -19,7 +19,7 @@ def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) 
     xp = data.backend.xp
     seeds = [random_centres(data, 1, stream.child("first"), progress)]
     weights = collect(data.index, lambda block: data.weighted(block, xp.ones(len(block.values))), xp.empty(data.n))
-    seeder = data.index.seeder(seeds[0], weights)
+    seeder = data.backend.seeder(data.index, seeds[0], weights)
     trials = min(MOST_CANDIDATES, 2 + k.bit_length() * 2 // 3)  # About 2 + ln k.
     lots = stream.child("lots").read(0, k * trials).reshape(k, trials)
     for step in progress.steps("seeding", range(1, k)):

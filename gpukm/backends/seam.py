@@ -58,10 +58,6 @@ class Index(Protocol):
     def nearest(self, centres: Array) -> Callable[[Block], Array]:
         """A function that labels a block, prepared or not, and keeps nothing."""
 
-    def tracker(self, centres: Array) -> Tracker: ...
-
-    def seeder(self, first: Array, weights: Array) -> Seeder: ...
-
 
 class Backend(Protocol):
     name: str
@@ -72,11 +68,17 @@ class Backend(Protocol):
     def index(self, source: Source, space: Space, k: int) -> Index:
         """An index for searches among about k centres."""
 
+    def tracker(self, index: Any, centres: Array) -> Tracker:
+        """A tracker over one of this backend's indexes."""
+
+    def seeder(self, index: Any, first: Array, weights: Array) -> Seeder:
+        """A seeder over one of this backend's indexes."""
+
     def convert(self, values: Array, space: Space) -> Array:
         """Rows of any dtype and layout, as contiguous floats in the space. The operations below take these."""
 
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
-        """float64 [rows, k]. Given `roots`, a contiguous float array, their square roots are rounded into it instead."""
+        """float64 [rows, k]. Given `roots`, a contiguous float array, their square roots go there instead."""
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:
         """float64 [rows]: from each row to its own centre."""

@@ -7,6 +7,8 @@ import numpy as np
 from gpukm import resources
 from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.index import CpuIndex
+from gpukm.backends.cpu.seeder import CpuSeeder
+from gpukm.backends.cpu.tracker import CpuTracker
 from gpukm.sources import Array, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels import draws
@@ -24,6 +26,12 @@ class CpuBackend:
 
     def index(self, source: Source, space: Space, k: int) -> CpuIndex:
         return CpuIndex(source, space, k, self.threads)
+
+    def tracker(self, index: CpuIndex, centres: Array) -> CpuTracker:
+        return CpuTracker(index, centres)
+
+    def seeder(self, index: CpuIndex, first: Array, weights: Array) -> CpuSeeder:
+        return CpuSeeder(index, first, weights)
 
     def convert(self, values: Array, space: Space) -> Array:
         return blocks.convert(values, space)

@@ -30,29 +30,27 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
     return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64
 
 
-def convert(values: Array, space: Space, wanted: Array | None = None) -> Array:
-    """The wanted rows, or all, in the space."""
-    dtype = float_type(values.dtype)
-    if _is_native(values):
-        rows = values if wanted is None else values.take(wanted, axis=0)
-    elif values.dtype == dtype and values.flags.aligned:
-        wanted = counting(len(values)) if wanted is None else wanted
-        rows = np.empty((len(wanted), values.shape[1]), dtype)
-        copying.copy_rows(frozen(values), wanted, rows)
-    else:
-        rows = (values if wanted is None else values[wanted]).astype(dtype, order="C")
-    if not space.cosine:
-        return frozen(rows)
-    directions = np.empty(rows.shape)
-    reference.normalise(frozen(rows), directions)
-    return frozen(directions)
+def convert(values: Array, space: Space) -> Array:
+    if _is_native(values) and not space.cosine:
+        return frozen(values)
+    return pick(values, counting(len(values)), space)[0]
 
 
 def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
-    """(rows, picks) such that rows[picks] are the wanted rows, converted. Only those are read."""
-    if _is_native(values) and not space.cosine:
-        return frozen(values), wanted
-    return convert(values, space, wanted), counting(len(wanted))
+    """(rows, picks) such that rows[picks] are the wanted rows, in the space. Only those, in rising order, are read."""
+    rows, picks = values, wanted
+    if not _is_native(values):
+        dtype, picks = float_type(values.dtype), counting(len(wanted))
+        if values.dtype == dtype and values.flags.aligned:
+            rows = np.empty((len(wanted), values.shape[1]), dtype)
+            copying.copy_rows(frozen(values), wanted, rows)
+        else:
+            rows = (values if len(wanted) == len(values) else values[wanted]).astype(dtype, order="C")
+    if space.cosine:
+        directions = np.empty((len(wanted), values.shape[1]))
+        reference.normalise(frozen(rows), picks, directions)
+        rows, picks = directions, counting(len(wanted))
+    return frozen(rows), picks
 
 
 def _is_native(values: Array) -> bool:

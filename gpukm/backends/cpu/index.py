@@ -12,8 +12,7 @@ from gpukm.backends.cpu.codes import Book, Coded, empty_codes, frame_around, fra
 from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
-from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import coding, copying, seeding, sums
+from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
 from gpukm_kernels.cpu.scan import SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
@@ -23,8 +22,6 @@ T = TypeVar("T")
 
 FRAME_ROWS = 63
 """The rows that the frame is fitted to. Their median lengthens a typical row by about 1%."""
-REGROUP_PASS, REGROUP_SHARE = 3, 0.9
-"""Centres leap in their first updates. If the bounds have left this share of the work, little is lost by regrouping."""
 
 
 class _Scratch(threading.local):
@@ -98,127 +95,13 @@ class CpuIndex:
 
         def label(block: Block) -> Array:
             n = len(block.values)
-            bounds = _empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups=1)
+            bounds = empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups=1)
             self.search(block, book, bounds, fresh=True)
             return bounds.slots[:n]  # In a single group, slots are labels.
 
         return label
 
-    def tracker(self, centres: Array) -> "CpuTracker":
-        return CpuTracker(self, centres)
 
-    def seeder(self, first: Array, weights: Array) -> "CpuSeeder":
-        return CpuSeeder(self, first, weights)
-
-
-def _empty_bounds(slots: Array, groups: int) -> Bounds:
+def empty_bounds(slots: Array, groups: int) -> Bounds:
     n = len(slots)
     return Bounds(slots, blocks.aligned((n,), np.float32), blocks.aligned((n // TILE, groups, TILE), np.float32))
-
-
-class CpuTracker:
-    """See `gpukm.backends.seam.Tracker`."""
-
-    def __init__(self, index: CpuIndex, centres: Array) -> None:
-        self._index, self._passes = index, 0
-        self._book = Book(centres, index.frame, max(1, index.plan.groups))
-        self._slots = blocks.aligned((index.padded_rows,), np.int32)
-        self._bounds: dict[int, Bounds] = {}
-        self._scored: dict[int, int] = {}
-        if index.plan.groups:
-            slots, upper, lower = _empty_bounds(self._slots, len(self._book.codebook.group_drift))
-            for start, span in index.spans.items():
-                self._bounds[start] = Bounds(slots[span], upper[span], lower[span.start // TILE : span.stop // TILE])
-
-    def aim(self, centres: Array) -> None:
-        self._passes += 1
-        self._fresh = self._passes == 1
-        groups = len(self._book.codebook.group_drift)
-        if self._passes == REGROUP_PASS and groups > 1 and sum(self._scored.values()) > REGROUP_SHARE * groups * self._index.n:
-            self._regroup(centres)
-        self._book.aim(centres)
-
-    def _regroup(self, centres: Array) -> None:
-        """Group the centres where they are now. That voids the bounds."""
-        labels = self._book.codebook.labels
-        self._book, self._fresh = Book(centres, self._index.frame, self._index.plan.groups), True
-        new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[labels]
-        copying.look_up(new_slots, self._slots, self._slots)
-
-    def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> int:
-        index, first = self._index, self._passes == 1
-        kept = self._bounds.get(block.start)
-        bounds = kept or _empty_bounds(self._slots[index.spans[block.start]], groups=1)
-        if first:
-            bounds.slots.fill(0)
-        movers, self._scored[block.start] = index.search(block, self._book, bounds, self._fresh or not kept)
-        before = index.scratch.work.before
-        if first:
-            rows, before = blocks.convert(block.values, index.space), before[:0]
-            picks = movers = blocks.counting(len(rows))
-        else:
-            rows, picks = blocks.pick(block.values, movers, index.space)
-        labels = self._book.codebook.labels
-        return tally.add(
-            sums.move, rows, picks, movers, blocks.weighing(weights), before, bounds.slots, labels, grid.splitters
-        )
-
-    def labels(self, block: Block) -> Array:
-        labels = np.empty(len(block.values), np.int32)
-        copying.look_up(self._book.codebook.labels, self._slots[self._index.spans[block.start]], labels)
-        return labels
-
-
-class CpuSeeder:
-    """See `gpukm.backends.seam.Seeder`."""
-
-    def __init__(self, index: CpuIndex, first: Array, weights: Array) -> None:
-        self._index, self._weights = index, blocks.frozen(weights)
-        self._nearest = np.full(index.n, np.inf)
-        self._hopes = np.empty(index.padded_rows, np.int16)
-        self._hopeful = {block.start: np.empty(len(block.values) + TILE, np.int32) for block in index.blocks}
-        self._totals = np.empty(index.n // TILE + 1, np.int64)
-        self._ticks = 0.0
-        self._book: Book | None = None
-        self.add_best(first)
-
-    def draw(self, uniforms: Array) -> Array:
-        rows = np.empty(len(uniforms), np.int64)
-        self._ticks = seeding.draw(self._weights, self._nearest, uniforms, self._totals, rows)
-        return rows if self._ticks else rows[:0]
-
-    def add_best(self, candidates: Array) -> int:
-        index = self._index
-        if self._book is None or len(self._book.centres) != len(candidates):
-            self._book = Book(candidates, index.frame, most_groups=1)
-        book = self._book
-        book.aim(candidates)
-        listed = {}
-
-        def weigh(block: Block) -> Array:
-            coded, own = index.coded(block), slice(block.start, block.stop)
-            hopes, hopeful, nearest = (
-                self._hopes[index.spans[block.start]],
-                self._hopeful[block.start],
-                self._nearest[own],
-            )
-            notes, slack = index.scratch.work.notes, book.slack(coded)
-            count = seeding.shortlist(
-                coded.codes, book.codebook, slack, index.frame.unit, nearest, hopes, hopeful, notes
-            )
-            listed[block.start] = hopeful[:count], hopes, nearest
-            gains = np.zeros(len(candidates), np.int64)
-            if len(candidates) > 1:
-                rows, picks = blocks.pick(block.values, hopeful[:count], index.space)
-                seeding.weigh(
-                    rows, picks, hopeful[:count], hopes, candidates, self._weights[own], nearest, self._ticks, gains
-                )
-            return gains
-
-        def absorb(block: Block) -> None:
-            hopeful, hopes, nearest = listed[block.start]
-            seeding.absorb(*blocks.pick(block.values, hopeful, index.space), hopeful, hopes, candidates, best, nearest)
-
-        best = int(np.argmax(sum(index.each(weigh))))
-        index.each(absorb)
-        return best

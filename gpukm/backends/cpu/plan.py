@@ -13,7 +13,7 @@ BLOCK_ROWS = 1 << 17
 """The most rows in a block."""
 BLOCK_WORK = 1 << 31
 """The most products in a block's scan: under a second even by the reference distance, so Ctrl-C is heard."""
-THREAD_WORK = 1 << 23
+THREAD_WORK = 1 << 25
 """The fewest products that repay waking a thread."""
 BLOCKS_A_THREAD = 6
 """Enough to even out blocks whose bounds skip unequally."""
@@ -59,7 +59,7 @@ def plan(n: int, d: int, itemsize: int, k: int, threads: int) -> Plan:
         cache = min(cache, spare // 2 // n)
 
     threads = max(1, min(threads, n * row_work // THREAD_WORK))
-    rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (8 * THREAD_WORK * threads))) if threads > 1 else 1
+    rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (2 * THREAD_WORK * threads))) if threads > 1 else 1
     count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
     block_rows = padded(-(-n // count), TILE)
 

@@ -40,7 +40,11 @@ def all_pairs(rows: Array, panels: Array, root: bool, out: Array) -> None:
         for panel in range(len(panels)):
             for i in range(first, min(first + _ROWS_A_PANEL, n)):
                 row = np.uint64(i)
-                even = _two_parts(rows, row, np.int64(0), panels, panel) + _two_parts(rows, row, np.int64(2), panels, panel)
-                odd = _two_parts(rows, row, np.int64(1), panels, panel) + _two_parts(rows, row, np.int64(3), panels, panel)
+                even = _two_parts(rows, row, np.int64(0), panels, panel) + _two_parts(
+                    rows, row, np.int64(2), panels, panel
+                )
+                odd = _two_parts(rows, row, np.int64(1), panels, panel) + _two_parts(
+                    rows, row, np.int64(3), panels, panel
+                )
                 squared = even + odd
                 store_until(out, i * k + panel * LANES, i * k + k, cast(sqrt(squared) if root else squared, out.dtype))

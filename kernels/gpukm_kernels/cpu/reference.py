@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpukm_kernels.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, load_until, store_until
-from gpukm_kernels.cpu.vector import Vec, cast, fma, greater, greatest, magnitude, splat, total
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store_until
+from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, total
 
 PARTS = 8
 """Partial sums in a reference distance: column j goes to sum j mod 8."""
@@ -39,21 +39,27 @@ def residuals(rows: Array, centres: Array, labels: Array, out: Array) -> None:
         out[i] = squared_distance(rows, i, centres, labels[i])
 
 
+@inline
+def _squared_length(rows: Array, i: int, factor: float) -> float:
+    sums = splat(0.0, PARTS)
+    for column in range(0, rows.shape[1], PARTS):
+        values = columns(rows, i, column) * factor
+        sums = fma(values, values, sums)
+    return total(sums)
+
+
 @kernel
-def normalise(rows: Array, out: Array) -> None:
-    """out = each row over its reference length, in float64. A row of zeros stays so."""
+def normalise(rows: Array, picks: Array, out: Array) -> None:
+    """out = each of rows[picks] over its reference length, in float64. A row of zeros stays so."""
     d = rows.shape[1]
-    for i in range(len(rows)):
-        peaks = splat(0.0, PARTS)
+    for at in range(len(picks)):
+        if at + 8 < len(picks):
+            prefetch_rows(rows, picks[at + 8], 1)
+        i, factor = np.int64(picks[at]), 1.0
+        squared = _squared_length(rows, i, factor)
+        if not 2.0**-600 < squared < 2.0**600:  # A power of two changes no digit, and brings the squares into range.
+            factor = 2.0**700 if squared < 1 else 2.0**-700
+            squared = _squared_length(rows, i, factor)
+        length = np.sqrt(squared) if squared != 0 else 1.0
         for column in range(0, d, PARTS):
-            peaks = greater(peaks, magnitude(columns(rows, i, column)))
-        # A power of two changes no digit, and keeps the squares in range.
-        peak = greatest(peaks)
-        factor = 2.0**-600 if peak > 2.0**400 else 2.0**600 if peak < 2.0**-400 else 1.0
-        sums = splat(0.0, PARTS)
-        for column in range(0, d, PARTS):
-            values = columns(rows, i, column) * factor
-            sums = fma(values, values, sums)
-        length = np.sqrt(total(sums)) if peak != 0 else 1.0
-        for column in range(0, d, PARTS):
-            store_until(out, i * d + column, i * d + d, columns(rows, i, column) * factor / length)
+            store_until(out, at * d + column, at * d + d, columns(rows, i, column) * factor / length)

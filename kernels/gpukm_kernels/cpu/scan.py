@@ -29,6 +29,7 @@ NO_KEY = int(np.float32(FAR * FAR).view(np.int32))
 SPARE = 2 * TILE
 """Entries past its end that a queue needs, and that the results for it have."""
 FETCH_PACE = 2
+"""Rows scored for each that is fetched ahead, so that fetching never holds up scoring."""
 _BATCH_LANES, _QUADS = ROWS * TILE, 4 * TILE
 _READ_AHEAD = 4096
 """Bytes of codes to have on their way from memory."""
@@ -59,7 +60,9 @@ def _read_ahead(codes: Codes, queue: Array, at: int, count: int, lead: int, upco
 
 
 @inline
-def _scan_wide(codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int) -> None:
+def _scan_wide(
+    codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int
+) -> None:
     """Lanes are centres. Folding them is a long chain that would hold up the next batch, so its second half waits."""
     first_tile = (group << book.group_bits) // TILE
     last_tile = min(first_tile + (1 << book.group_bits) // TILE, len(book.tiles))
@@ -137,7 +140,9 @@ def _scan_narrow(codes: Codes, book: Codebook, group: int, work: Workspace, coun
 
 
 @inline
-def scan(codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int) -> None:
+def scan(
+    codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int
+) -> None:
     """Put the two least keys of rows work.queue[:count] in work.firsts and work.seconds, in that order.
 
     If `upcoming` is negative, those rows are not in cache yet. Otherwise memory is idle, and the time is used to fetch

@@ -135,7 +135,11 @@ def screen(
             if groups > 1:
                 count = 0
                 for i in range(start, stop, TILE):
-                    wanted = _note(notes, _HOME, i - start) == group if at_home else _contests(bounds, notes, start, i, group)
+                    wanted = (
+                        _note(notes, _HOME, i - start) == group
+                        if at_home
+                        else _contests(bounds, notes, start, i, group)
+                    )
                     count = append_lanes(queue, count, i, bits(wanted))
             if not count:
                 continue

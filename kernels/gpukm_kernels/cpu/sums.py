@@ -86,7 +86,7 @@ def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitter
     for i in range(len(terms)):
         rest = terms[i]
         exponent = (np.float64(rest).view(np.int64) >> 52) - 1022
-        word = np.int64((exponent - lowest - 0.5) * (1 / word_bits))
+        word = int((exponent - lowest - 0.5) * (1 / word_bits))
         label, word = np.uint64(labels[i]), max(word, 0)
         while True:
             for _ in range(3):  # Enough for any term unless words are very short, and it spares a branch.

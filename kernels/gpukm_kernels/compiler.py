@@ -23,4 +23,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
+    # Numba names a symbol after this, and would mix up closures of one function that differ in a lane count.
+    constants = [cell.cell_contents for cell in function.__closure__ or ()]
+    function.__qualname__ += "".join(f"_{value}" for value in constants if isinstance(value, int))
     return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)

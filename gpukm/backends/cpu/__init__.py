@@ -37,11 +37,8 @@ class CpuBackend:
         return blocks.convert(values, space)
 
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
-        (k, d), out = centres.shape, np.empty((len(rows), len(centres))) if roots is None else roots
-        panels = blocks.aligned_zeros((-(-k // pairs.LANES), d, pairs.LANES), np.float64)
-        panel, lane = np.divmod(np.arange(k), pairs.LANES)
-        panels[panel, :, lane] = centres
-        pairs.all_pairs(blocks.frozen(rows), panels, roots is not None, out)
+        out = np.empty((len(rows), len(centres))) if roots is None else roots
+        pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, pairs.LANES), roots is not None, out)
         return out
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:

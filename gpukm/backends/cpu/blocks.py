@@ -41,7 +41,10 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     rows, picks = values, wanted
     if not _is_native(values):
         dtype, picks = float_type(values.dtype), counting(len(wanted))
-        if values.dtype == dtype and values.flags.aligned:
+        if values.dtype == np.float16 and values.flags.c_contiguous and values.flags.aligned:
+            rows = np.empty((len(wanted), values.shape[1]), dtype)
+            copying.widen_halves(frozen(values.view(np.int16)), wanted, rows)
+        elif values.dtype == dtype and values.flags.aligned:
             rows = np.empty((len(wanted), values.shape[1]), dtype)
             copying.copy_rows(frozen(values), wanted, rows)
         else:
@@ -55,6 +58,15 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
 
 def _is_native(values: Array) -> bool:
     return values.dtype == float_type(values.dtype) and values.flags.c_contiguous and values.flags.aligned
+
+
+def panels(centres: Array, lanes: int) -> Array:
+    """[k, d] as [panels, d, lanes], padded with zeros."""
+    k, d = centres.shape
+    out = aligned_zeros((-(-k // lanes), d, lanes), np.float64)
+    panel, lane = np.divmod(np.arange(k), lanes)
+    out[panel, :, lane] = centres
+    return out
 
 
 def counting(n: int) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded
+from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, error
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
@@ -13,6 +13,8 @@ from gpukm_kernels.cpu.tile import DEPTH
 
 SHELLS, GROUPS_A_SHELL = 4, 8
 """Many groups are first parted by distance from the middle, which spares a quarter of the work on token embeddings."""
+DOUBTS_A_CENTRE = 4
+_NO_PANELS = np.empty((0, 0, TILE))
 
 
 def frame_around(rows: Array) -> Frame:
@@ -66,6 +68,13 @@ class Book:
         self._residual, _, _ = coding.encode(frozen(centres), self.frame, self._codes, self._framed)
         self._scale = coding.arrange(self._codes, centres, self.centres, self.frame.unit, self.codebook)
         self.centres = centres
+        self._panels: Array = None
+
+    def panels(self, doubts: int) -> Array:
+        """The centres by slot, for measuring whole tiles, if this many doubts repay making them."""
+        if self._panels is None and doubts > DOUBTS_A_CENTRE * len(self.centres):
+            self._panels = panels(self.centres[self.codebook.labels], TILE)
+        return _NO_PANELS if self._panels is None else self._panels
 
     def slack(self, rows: Coded) -> error.Slack:
         return error.slack(rows.residual, self._residual, self._scale, self.codebook.group_bits)

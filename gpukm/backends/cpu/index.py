@@ -86,7 +86,8 @@ class CpuIndex:
         if doubts:
             in_doubt = work.doubts[:doubts]
             rows, picks = blocks.pick(block.values, in_doubt, self.space)
-            verify(rows, picks, in_doubt, book.centres, self.frame.unit, coded.codes, book.codebook, slack, bounds)
+            centres, panels, unit = book.centres, book.panels(doubts), self.frame.unit
+            verify(rows, picks, in_doubt, centres, panels, unit, coded.codes, book.codebook, slack, bounds)
         return work.movers[:movers], scored
 
     def nearest(self, centres: Array) -> Callable[[Block], Array]:

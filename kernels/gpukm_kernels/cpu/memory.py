@@ -144,7 +144,7 @@ def trailing_zeros(_: Any, word: Any) -> Lowered:
 
 
 @intrinsic
-def _count_ones(_: Any, word: Any) -> Lowered:
+def count_ones(_: Any, word: Any) -> Lowered:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
@@ -159,5 +159,5 @@ def append_lanes(items: Array, count: int, first: int, mask: int) -> int:
     """
     low, high = mask & 255, mask >> 8
     store(items, count, cast(load(_SET_BITS, low * 8, 8), np.int32) + first)
-    store(items, count + _count_ones(low), cast(load(_SET_BITS, high * 8, 8), np.int32) + (first + 8))
-    return count + _count_ones(mask)
+    store(items, count + count_ones(low), cast(load(_SET_BITS, high * 8, 8), np.int32) + (first + 8))
+    return count + count_ones(mask)

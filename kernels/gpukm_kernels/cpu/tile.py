@@ -129,6 +129,7 @@ def spread(_: Any, values: Any, items: Any, start: Any, count: Any) -> Lowered:
 
 
 def _scorer(count: int) -> Any:
+    @inline
     def scores(codes: Codes, items: Array, start: int, book: Codebook, tile: int) -> Vec:
         """float32 [count][TILE]: squared distances between the coded rows items[start:start + count] and a tile."""
         dots = cast(_dots(codes.values, items, start, count, book.tiles, tile), np.float32)
@@ -136,8 +137,7 @@ def _scorer(count: int) -> Any:
         norms = spread(codes.norm, items, start, count) + repeat(load(book.norm, tile * TILE, TILE), count)
         return multiply_add(scaled, spread(codes.scale, items, start, count), norms)
 
-    scores.__qualname__ = f"scores_{count}"  # Numba names a symbol after this, not after the closure's contents.
-    return inline(scores)
+    return scores
 
 
 batch_scores = _scorer(ROWS)

@@ -4,11 +4,15 @@ import numpy as np
 
 from gpukm_kernels.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.error import FAR, Slack, at_least, reference_at_least, reference_at_most, score_limit
-from gpukm_kernels.cpu.memory import prefetch_rows, trailing_zeros
+from gpukm_kernels.cpu.memory import count_ones, prefetch_rows, trailing_zeros
+from gpukm_kernels.cpu.pairs import tile_distances
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.tile import row_scores
 from gpukm_kernels.cpu.vector import bits, iota, least, lesser, splat, where
+
+CROWD = 4
+"""From this many close centres on, it is faster to measure their whole tile at once."""
 
 
 @inline
@@ -23,6 +27,7 @@ def verify(
     picks: Array,
     doubts: Array,
     centres: Array,
+    panels: Array,
     unit: float,
     codes: Codes,
     book: Codebook,
@@ -32,7 +37,8 @@ def verify(
     """Give each row in `doubts`, whose values are rows[picks], the slot of its nearest centre.
 
     Only the centres that a row's scores cannot rule out are measured. Their distances also replace the row's bounds,
-    so that a close call is not made again until the centres have moved.
+    so that a close call is not made again until the centres have moved. `panels` holds the centres by slot, as
+    float64 [tiles][d][TILE], or is empty where few rows are in doubt.
     """
     k, group_tiles = len(book.labels), (1 << book.group_bits) // TILE
     for at in range(len(doubts)):
@@ -53,6 +59,11 @@ def verify(
                 close = (scores <= limit) & (iota(TILE) < k - tile * TILE)
                 others = where(close, others, lesser(others, scores))
                 lanes = bits(close)
+                if len(panels) and count_ones(lanes) >= CROWD:
+                    measured = where(close, tile_distances(rows, picks[at], panels, tile), np.inf)
+                    shortest = least(measured)
+                    lanes, second = bits(measured == shortest), least(where(measured > shortest, measured, np.inf))
+                    _tighten(bounds, row, group, reference_at_least(second, unit))
                 while lanes:
                     slot = tile * TILE + trailing_zeros(lanes)
                     lanes &= lanes - 1

@@ -1,4 +1,7 @@
-"""Refusing data that cannot be clustered, with a message that names the cause."""
+"""Refusing data that cannot be clustered, with a message that names the cause.
+
+Some messages include the phrase that scikit-learn's estimator checks, and programs written for it, look for.
+"""
 
 import math
 from typing import Any
@@ -20,14 +23,17 @@ def as_rows(X: Any, name: str = "X") -> Array:
         raise ValueError(f"{name} has masked values: fill them, or drop their rows")
     rows = np.asarray(X)
     if rows.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not values of dtype {rows.dtype}")
+        note = ". Complex data not supported" if rows.dtype.kind == "c" else ""
+        raise ValueError(f"{name} must hold real numbers, not values of dtype {rows.dtype}{note}")
     if rows.ndim != 2:
         raise ValueError(
             f"{name} must be a 2D array of rows and columns, not {rows.ndim}D with shape {rows.shape}. "
             "Reshape your data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row"
         )
-    if 0 in rows.shape:
-        raise ValueError(f"{name} has no {'columns' if len(rows) else 'rows'}: its shape is {rows.shape}")
+    if not len(rows):
+        raise ValueError(f"{name} has no rows: its shape is {rows.shape}")
+    if not rows.shape[1]:
+        raise ValueError(f"{name} has no columns: 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required.")
     if rows.shape[1] > MOST_COLUMNS:
         raise ValueError(f"{name} has {rows.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}")
     return rows

@@ -22,11 +22,13 @@ class Dataset:
     In the cosine space a row of zeros is *blank*: it has no direction, so it gets label 0 and pulls on no centre.
     """
 
-    def __init__(self, source: Source, space: Space, k: int, backend: Backend, reducer: Reducer | None = None) -> None:
+    def __init__(
+        self, source: Source, space: Space, k: int, backend: Backend, reserved: int = 0, reducer: Reducer | None = None
+    ) -> None:
         self.source, self.space, self.backend = source, space, backend
         self.reducer = reducer or OneProcess()
         self.n, self.d = source.shape
-        self.index = backend.index(source, space, k)
+        self.index = backend.index(source, space, k, reserved)
         self.each = self.index.each
         self.threads = min(backend.threads, len(self.index.blocks))
         self._blanks: dict[int, Array] = {}

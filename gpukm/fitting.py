@@ -18,8 +18,8 @@ from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.refinement import refine
-from gpukm.sampling import coreset
-from gpukm.seeding import SEEDINGS
+from gpukm.sampling import coreset, sample_bytes
+from gpukm.seeding import SEEDINGS, density_bytes
 from gpukm.settings import Settings
 from gpukm.sources import Array, ArraySource, Space
 
@@ -70,7 +70,7 @@ def fit(
     if k > source.shape[0]:
         raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
     backend = backends.select(settings.backend)
-    data = Dataset(source, space, k, backend)
+    data = Dataset(source, space, k, backend, reserved=_start_bytes(source, settings))
     checks.check_scale(data.largest, data.heaviest)
     rule, best, labels = StopRule(float(settings.tol)), None, None
 
@@ -104,6 +104,13 @@ def fit(
         labels,
         best.n_occupied,
     )
+
+
+def _start_bytes(source: ArraySource, settings: Settings) -> int:
+    """The memory that `_start` needs. A limit cannot shrink it, as that would change the result."""
+    k, name = int(settings.n_clusters), settings.init if isinstance(settings.init, str) else None
+    sampled = sample_bytes(source, k) if settings.refines or name == "k-means++" else 0
+    return sampled + (density_bytes(source, k) if name == "density" else 0)
 
 
 def _start(data: Dataset, source: ArraySource, settings: Settings, stream: Stream, progress: Progress) -> Array:

@@ -21,6 +21,10 @@ from gpukm.sources import Array, ArraySource
 _SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 
 
+class _NotNumbers(ValueError, TypeError):
+    """Bad input is a ValueError here, and this kind is a TypeError in scikit-learn."""
+
+
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Exact K-means. One seed gives the same bits for any thread count, memory limit or instruction set.
 
@@ -163,7 +167,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not isinstance(X, np.ndarray) or X.dtype == object:
             try:
                 X = check_array(
-                    X,
+                    np.asarray(X) if isinstance(X, list | tuple) else X,
                     ensure_all_finite=False,
                     ensure_2d=False,
                     allow_nd=True,
@@ -171,7 +175,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                     ensure_min_features=0,
                 )
             except TypeError as error:
-                raise ValueError(f"X must hold real numbers: {error}") from error
+                raise _NotNumbers(f"X must hold real numbers: {error}") from error
         return checks.as_rows(X)
 
     def _new_rows(self, X: Any) -> Array:

@@ -33,8 +33,8 @@ NEIGHBOURS = 4
 """The nearest centres that may take over a centre's rows."""
 MERGE_PENALTY = 1.6
 """A merge's cost counts the gain from moving the mean and a deletion's does not, so this evens them out."""
-_NEIGHBOUR_BATCH = 1 << 17
-"""Distances between centres held at once."""
+_NEIGHBOUR_BATCH = 64
+"""Centres whose distances to all the others are held at once."""
 
 
 class _Solution(NamedTuple):
@@ -113,9 +113,9 @@ def _neighbours(data: Dataset, centres: Array) -> tuple[Array, Array]:
     """Each centre's nearest others, nearest first, and their squared distances: both [NEIGHBOURS, k]."""
     k = len(centres)
     gaps = np.empty((min(NEIGHBOURS, k - 1), k))
-    neighbours, size = np.empty_like(gaps, np.int32), max(1, _NEIGHBOUR_BATCH // k)
-    for start in range(0, k, size):
-        batch = slice(start, start + size)
+    neighbours = np.empty_like(gaps, np.int32)
+    for start in range(0, k, _NEIGHBOUR_BATCH):
+        batch = slice(start, start + _NEIGHBOUR_BATCH)
         distances = data.backend.distances(centres[batch], centres)
         np.fill_diagonal(distances[:, batch], np.inf)
         for rank in range(len(gaps)):

@@ -7,7 +7,7 @@ import numpy as np
 from gpukm.dataset import Dataset
 from gpukm.partition import Partition
 from gpukm.randomness import Stream
-from gpukm.sources import Array, ArraySource, Block
+from gpukm.sources import Array, ArraySource, Block, Source
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE = 16384, 128
 FEWEST_ROWS_A_CENTRE = 16
@@ -18,7 +18,10 @@ _CERTAIN = 1e200
 
 
 def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
-    """The numbers of `count` different rows, drawn by weight, or of all that have any if those are fewer."""
+    """The numbers of `count` different rows, or of all that have any weight if those are fewer.
+
+    A row's chance is in proportion to its weight, as long as that is a small share of the total.
+    """
     rows, keys = data.top(count, lambda block: data.weighted(block, 1 / stream.for_rows(block)))
     if not len(rows):
         raise ValueError("every row of positive weight is all zeros, so none has a direction for metric='cosine'")
@@ -28,6 +31,12 @@ def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
 def sample_size(n: int, k: int) -> int:
     size = min(max(SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE * k), n // LARGEST_SHARE)
     return size if size >= max(SAMPLE_ROWS // 4, FEWEST_ROWS_A_CENTRE * k) else n
+
+
+def sample_bytes(source: Source, k: int) -> int:
+    """What a sample holds, with what drawing and seeding it hold for each of its rows."""
+    (n, d), size = source.shape, sample_size(source.shape[0], k)
+    return size * (96 + (d * source.dtype.itemsize if size < n else 0))
 
 
 def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
@@ -66,4 +75,5 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
     stands_for = np.maximum(1, threshold / (priorities[order] * lots.at(rows[order])))
     if sample.weights is not None:
         stands_for *= sample.weights / data.heaviest
-    return Dataset(ArraySource(sample.values, stands_for), data.space, k, data.backend)
+    reserved = sample_bytes(data.source, k) + data.index.held
+    return Dataset(ArraySource(sample.values, stands_for), data.space, k, data.backend, reserved)

@@ -6,12 +6,12 @@ from gpukm.dataset import Dataset, collect
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import random_rows
-from gpukm.sources import Array, Block
+from gpukm.sources import Array, Block, Source
 
 MOST_CANDIDATES = 16
 DENSITY_ROWS, DENSITY_ROWS_A_CENTRE = 2048, 16
-_DENSITY_BATCH = 1 << 19
-"""Distances held at once."""
+_DENSITY_BATCH = 64
+"""Rows whose distances to the whole sample are held at once."""
 
 
 def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
@@ -56,8 +56,8 @@ def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
     A row is passed over if its neighbourhood overlaps a pick's. When all have been, the farthest row is next.
     """
     backend = data.backend
-    points = data.points(np.sort(random_rows(data, max(DENSITY_ROWS, DENSITY_ROWS_A_CENTRE * k), stream)))
-    neighbour, batch = min(len(points) - 1, max(1, len(points) // (2 * k))), max(1, _DENSITY_BATCH // len(points))
+    points = data.points(np.sort(random_rows(data, _density_rows(data.n, k), stream)))
+    neighbour, batch = min(len(points) - 1, max(1, len(points) // (2 * k))), _DENSITY_BATCH
     radii = backend.xp.empty(len(points))
     for start in progress.steps("seeding", range(0, len(points), batch)):
         distances = backend.distances(points[start : start + batch], points)
@@ -72,6 +72,15 @@ def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
         openings[distances <= radii + radii[pick]] = np.inf
         gaps = np.minimum(gaps, distances)
     return data.as_centres(points[picks])
+
+
+def _density_rows(n: int, k: int) -> int:
+    return min(n, max(DENSITY_ROWS, DENSITY_ROWS_A_CENTRE * k))
+
+
+def density_bytes(source: Source, k: int) -> int:
+    n, d = source.shape
+    return _density_rows(n, k) * (24 * d + 24 * _DENSITY_BATCH)
 
 
 def _filled(centres: Array, k: int) -> Array:

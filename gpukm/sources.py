@@ -29,6 +29,9 @@ class Source(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
 
+    @property
+    def weighted(self) -> bool: ...
+
     def blocks(self, size: int) -> Sequence[Block]:
         """This process's rows, at most `size` to a block."""
 
@@ -41,7 +44,7 @@ class ArraySource:
 
     def __init__(self, values: Array, weights: Array | None = None) -> None:
         self.values, self.weights = values, weights
-        self.shape, self.dtype = values.shape, values.dtype
+        self.shape, self.dtype, self.weighted = values.shape, values.dtype, weights is not None
 
     def blocks(self, size: int) -> list[Block]:
         return [self._cut(start, slice(start, start + size)) for start in range(0, self.shape[0], size)]

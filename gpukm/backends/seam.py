@@ -48,6 +48,8 @@ class Index(Protocol):
     """A source, cut into blocks and prepared for repeated searches within the memory allowed."""
 
     blocks: Sequence[Block]
+    held: int
+    """The bytes that it keeps between passes, under the memory limit."""
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
         """Apply a function to every block, perhaps to several at once."""
@@ -65,8 +67,8 @@ class Backend(Protocol):
     threads: int
     """How many blocks may be worked on at once."""
 
-    def index(self, source: Source, space: Space, k: int) -> Index:
-        """An index for searches among about k centres."""
+    def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> Index:
+        """An index for searches among about k centres, that leaves `reserved` bytes of the memory limit to others."""
 
     def tracker(self, index: Any, centres: Array) -> Tracker:
         """A tracker over one of this backend's indexes."""

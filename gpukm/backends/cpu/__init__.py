@@ -24,8 +24,8 @@ class CpuBackend:
     def __init__(self) -> None:
         self.threads = resources.thread_count()
 
-    def index(self, source: Source, space: Space, k: int) -> CpuIndex:
-        return CpuIndex(source, space, k, self.threads)
+    def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CpuIndex:
+        return CpuIndex(source, space, k, self.threads, reserved)
 
     def tracker(self, index: CpuIndex, centres: Array) -> CpuTracker:
         return CpuTracker(index, centres)

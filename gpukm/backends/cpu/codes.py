@@ -32,6 +32,10 @@ def code_width(d: int) -> int:
     return max(NARROW, padded(d, DEPTH))
 
 
+def code_bytes(d: int) -> int:
+    return 2 * code_width(d) + 8
+
+
 def empty_codes(n: int, d: int) -> Codes:
     n = padded(n, TILE)
     return Codes(aligned((n, code_width(d)), np.int16), aligned((n,), np.float32), aligned((n,), np.float32))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.cpu import blocks, pool
-from gpukm.backends.cpu.codes import Book, Coded, empty_codes, frame_around, framing_scratch
+from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, frame_around, framing_scratch
 from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
@@ -37,10 +37,11 @@ class _Scratch(threading.local):
 class CpuIndex:
     """See `gpukm.backends.seam.Index`."""
 
-    def __init__(self, source: Source, space: Space, k: int, threads: int) -> None:
+    def __init__(self, source: Source, space: Space, k: int, threads: int, reserved: int) -> None:
         self.n, self.d = source.shape
         self.space = space
-        self.plan = plan(self.n, self.d, source.dtype.itemsize, k, threads)
+        self.plan = plan(source, k, threads, reserved)
+        self.held = self.plan.coded_rows * code_bytes(self.d)
         self.blocks = source.blocks(self.plan.block_rows)
         spread_out = np.arange(0, self.n, -(-self.n // FRAME_ROWS))
         self.frame = frame_around(blocks.convert(source.take(spread_out).values, space))

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from gpukm import resources
+from gpukm.backends.cpu import codes
 from gpukm.backends.cpu.blocks import padded
-from gpukm.backends.cpu.codes import code_width
+from gpukm.sources import Source
 from gpukm_kernels.cpu.records import TILE
 
 BLOCK_VALUES = 1 << 22
@@ -36,22 +37,24 @@ class Plan(NamedTuple):
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
 
 
-def plan(n: int, d: int, itemsize: int, k: int, threads: int) -> Plan:
+def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     """Fit the caches within the size of X plus 32 bytes a row, and everything within the memory limit."""
-    code_bytes = 2 * code_width(d) + 8
+    n, d = source.shape
+    code_bytes = codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
     block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
-    # Of the 32 bytes, slots take 4, and the labels that are returned or the weights' float64 copy take up to 8.
-    cache = itemsize * d + 20
+    # Slots take 4 bytes a row, the labels that are returned 4, the weights' float64 copy 8, and padding a little.
+    essential = 17 if source.weighted else 9
+    cache = source.dtype.itemsize * d + 32 - essential
 
     limit = resources.memory_limit()
     if limit is not None:
-        needed = 12 * n + 96 * k * (d + TILE)
+        needed = reserved + essential * n + 96 * k * (d + TILE)
         scratch = 20 * d + code_bytes + 96
         if limit < needed + TILE * scratch:
             raise ValueError(
                 f"a memory limit of {limit:,} bytes is too small for {n:,} rows, {d:,} columns and {k:,} centres: "
-                f"the labels and centres alone need {needed + TILE * scratch:,}"
+                f"this job needs at least {needed + TILE * scratch:,}"
             )
         spare = limit - needed
         threads = max(1, min(threads, spare // 4 // (TILE * scratch + 32 * k * d)))

@@ -1,0 +1,101 @@
+"""The estimator, as programs call it."""
+
+import inspect
+import pickle
+
+import generate
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.cluster
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpukm
+from gpukm.settings import INITS
+
+X = generate.mixture(1500, 6)
+# scikit-learn's own KMeans is excused from this one too: repeating rows changes which are drawn as seeds.
+EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "seeding draws rows by number"}
+
+
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@parametrize_with_checks([gpukm.KMeans(2, n_init=2)], expected_failed_checks=lambda _: EXCUSED)
+def test_is_a_scikit_learn_estimator(estimator, check):
+    check(estimator)
+
+
+def test_takes_every_scikit_learn_parameter_with_its_default():
+    ours, theirs = (inspect.signature(module.KMeans).parameters for module in (gpukm, sklearn.cluster))
+    assert {name: ours[name].default for name in theirs} == {name: theirs[name].default for name in theirs}
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("init", INITS)
+def test_results_agree_with_each_other(init, metric):
+    weights = np.random.default_rng(0).random(len(X))
+    model = gpukm.KMeans(40, init=init, metric=metric, random_state=0).fit(X, sample_weight=weights)
+    squared = naive.distances(naive.directions(X) if metric == "cosine" else X, model.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, squared.argmin(axis=1))
+    np.testing.assert_array_equal(model.predict(X), model.labels_, strict=True)
+    np.testing.assert_array_equal(model.transform(X), np.sqrt(squared).astype(np.float32), strict=True)
+    assert model.inertia_ == -model.score(X, sample_weight=weights) == float(naive.exact_sum(weights * squared.min(1)))
+    assert (model.converged_, model.backend_) == (True, "cpu")
+
+
+def test_cosine_centres_have_unit_length_and_a_zero_row_gets_label_0():
+    rows = np.vstack([X, np.zeros((1, 6), np.float32)])
+    model = gpukm.KMeans(5, metric="cosine", random_state=0).fit(rows)
+    np.testing.assert_allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1, rtol=2e-7)
+    assert model.labels_[-1] == model.predict(rows)[-1] == 0
+
+
+def test_the_best_restart_is_kept():
+    last = {}
+    model = gpukm.KMeans(20, init="random", refine=False, random_state=0)
+    model.fit(X, callback=lambda step: last.update({step.restart: step.centers}))
+    errors = [float(naive.exact_sum(naive.distances(X, centres).min(axis=1))) for centres in last.values()]
+    assert len(set(errors)) == 10
+    assert model.inertia_ == min(errors)
+    np.testing.assert_array_equal(model.labels_, model.predict(X))
+
+
+def test_a_callable_init_is_called_as_in_scikit_learn():
+    def init(rows, k, random_state):
+        assert isinstance(random_state, np.random.RandomState)
+        return rows[:k]
+
+    called, given = (gpukm.KMeans(5, init=start, n_init=1, refine=False).fit(X) for start in (init, X[:5]))
+    np.testing.assert_array_equal(called.cluster_centers_, given.cluster_centers_)
+
+
+def test_a_callback_sees_each_update_and_can_stop_the_fit():
+    steps = []
+
+    def callback(step):
+        steps.append(step)
+        if step.iteration == 3:
+            raise StopIteration
+
+    model = gpukm.KMeans(20, init=X[:20]).fit(X, callback=callback)
+    assert ([step.iteration for step in steps], model.n_iter_, model.converged_) == ([1, 2, 3], 3, False)
+    np.testing.assert_array_equal(steps[-1].centers, model.cluster_centers_)
+    before = naive.distances(X, steps[-2].centers).argmin(axis=1)
+    assert steps[-1].n_moved == np.count_nonzero(before != model.labels_) > 0
+
+
+def test_progress_is_shown_only_when_asked_for(capsys):
+    gpukm.KMeans(5).fit(X)
+    assert capsys.readouterr() == ("", "")
+    gpukm.KMeans(5, verbose=1).fit(X)
+    out, err = capsys.readouterr()
+    assert not out
+    assert all(phase in err for phase in ("seeding", "refining", "Lloyd"))
+
+
+def test_a_data_frame_keeps_its_column_names():
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model = pickle.loads(pickle.dumps(gpukm.KMeans(5, random_state=0).fit(frame)))
+    np.testing.assert_array_equal(model.cluster_centers_, gpukm.KMeans(5, random_state=0).fit(X).cluster_centers_)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("fedcba")])

@@ -1,0 +1,82 @@
+"""Threads and memory."""
+
+import tracemalloc
+
+import generate
+import numpy as np
+import pytest
+
+import gpukm
+from gpukm import resources
+from gpukm.backends.cpu import plan
+
+
+def peak_bytes(X, k, weights=None, **parameters):
+    """Every array of a fit is NumPy's, so Python's tracer sees them all."""
+    gpukm.KMeans(2, **parameters).fit(X[:100])  # Loads the kernels.
+    tracemalloc.start()
+    try:
+        gpukm.KMeans(k, max_iter=4, random_state=0, **parameters).fit(X, sample_weight=weights)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_limits_nest_and_end(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5,2")
+    with gpukm.limits(n_threads=3, memory="1.5 GiB"), gpukm.limits(memory="2GB"):
+        assert (resources.thread_count(), resources.memory_limit()) == (3, 2 * 10**9)
+    assert (resources.thread_count(), resources.memory_limit()) == (5, None)
+
+
+def test_slurm_caps_the_threads(python):
+    code = "from gpukm import resources; print(resources.thread_count())"
+    assert python(code, OMP_NUM_THREADS="", SLURM_CPUS_PER_TASK="1").stdout == "1\n"
+
+
+@pytest.mark.parametrize("limit", [{"n_threads": 0}, {"n_threads": 1.5}, {"memory": "much"}, {"memory": -1}])
+def test_bad_limits(limit):
+    with pytest.raises(ValueError, match=next(iter(limit))), gpukm.limits(**limit):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("d", "dtype", "k", "parameters"),
+    [
+        (1, "uint8", 8, {}),
+        (3, "float32", 200, {"n_init": 2}),
+        (24, "uint8", 64, {"init": "random-partition"}),
+        (24, "float16", 64, {"metric": "cosine"}),
+        (24, "float64", 300, {"init": "density"}),
+    ],
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_row_adds_at_most_its_size_and_32_bytes(d, dtype, k, parameters, weighted, monkeypatch):
+    monkeypatch.setattr(plan, "BLOCK_ROWS", 4096)  # So that both sizes have the same fixed scratch.
+    X = (generate.mixture(400_000, d) * 12 + 128).astype(dtype)
+    weights = np.ones(len(X), np.float32) + (X[:, 0] > 128)
+    with gpukm.limits(n_threads=1):
+        half, whole = (
+            peak_bytes(X[:n], k, weights[:n] if weighted else None, **parameters) for n in (200_000, 400_000)
+        )
+    assert whole - half <= X[200_000:].nbytes + 32 * 200_000
+    assert whole <= X.nbytes + 32 * len(X) + 20e6
+
+
+@pytest.mark.parametrize("megabytes", [15, 24])
+@pytest.mark.parametrize("parameters", [{}, {"metric": "cosine"}, {"init": "density"}])
+def test_a_memory_limit_is_kept(megabytes, parameters):
+    X = generate.mixture(200_000, 64)
+    with gpukm.limits(memory=f"{megabytes}MB"):
+        assert peak_bytes(X, 50, **parameters) <= megabytes * 1e6 < peak_unlimited(X)
+
+
+def peak_unlimited(X):
+    with gpukm.limits(memory="1TB"):
+        return peak_bytes(X, 50)
+
+
+@pytest.mark.slow
+def test_many_centres_within_256_megabytes():
+    with gpukm.limits(memory="256MB"):
+        assert peak_bytes(generate.mixture(500_000, 4), 5000) <= 256e6

@@ -11,7 +11,7 @@ import numpy as np
 from gpukm import resources
 from gpukm.backends.cpu import codes, index
 from gpukm_kernels.cpu.memory import load
-from gpukm_kernels.cpu.records import TILE
+from gpukm_kernels.cpu.records import TILE, Frame
 from gpukm_kernels.cpu.tile import ROWS, batch_scores
 from gpukm_kernels.cpu.vector import total
 
@@ -45,7 +45,7 @@ def products_a_second():
     """int16 multiply-adds on all threads, from the level-1 cache, in rows so long that nothing else counts."""
     d, repeats, threads = 640, 200_000, resources.thread_count()
     centres = np.random.default_rng(0).standard_normal((TILE, d))
-    book = codes.Book(centres, codes.frame_around(centres), most_groups=1)
+    book = codes.Book(centres, Frame(np.zeros(d), 1.0), most_groups=1)
     book.aim(centres)
     rows, items = codes.empty_codes(TILE, d), np.arange(TILE, dtype=np.int32)
     for field in rows:

@@ -60,8 +60,9 @@ def check_values(block: Block, largest: float, name: str = "X") -> None:
     """Refuse a block, given the largest magnitude in it, if a value or a squared distance is not finite."""
     if 4 * block.values.shape[1] * largest * largest < LARGEST_SUM:
         return
-    row, column = np.unravel_index(np.abs(block.values).argmax(), block.values.shape)  # NaN counts as the greatest.
-    value, place = block.values[row, column], f"row {block.start + row}, column {column}"
+    values = np.asarray(block.values)
+    row, column = np.unravel_index(np.abs(values).argmax(), values.shape)  # NaN counts as the greatest.
+    value, place = values[row, column], f"row {block.start + row}, column {column}"
     if np.isfinite(value):
         raise ValueError(f"{name} has {value} at {place}, so squared distances overflow float64: scale the data down")
     raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks, sums
-from gpukm.backends.seam import Backend, Index
+from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.seam import Backend, Extent, Index
 from gpukm.reducers import OneProcess, Reducer
 from gpukm.sources import Array, Block, Source, Space
 
@@ -25,7 +26,7 @@ class Dataset:
     def __init__(
         self, source: Source, space: Space, k: int, backend: Backend, reserved: int = 0, reducer: Reducer | None = None
     ) -> None:
-        self.source, self.space, self.backend = source, space, backend
+        self.source, self.space, self.backend, self.host = source, space, backend, CpuBackend()
         self.reducer = reducer or OneProcess()
         self.n, self.d = source.shape
         self.index = backend.index(source, space, k, reserved)
@@ -33,7 +34,8 @@ class Dataset:
         self.threads = min(backend.threads, len(self.index.blocks))
         self._blanks: dict[int, Array] = {}
 
-        extents = [extent for found in self.reducer.gather(self.each(self._survey)) for extent in found]
+        surveys = zip(self.each(self._survey), map(_weight_range, self.index.blocks), strict=True)
+        extents = [extent for found in self.reducer.gather([(*a, *b) for a, b in surveys]) for extent in found]
         smallest, largest, digits, lightest, heaviest = zip(*extents, strict=True)
         self.largest, self.heaviest = max(largest), max(heaviest)
         checks.check_total(self.largest, self.d, self.n * self.heaviest)
@@ -46,19 +48,17 @@ class Dataset:
         self.grid = sums.covering(lowest, _exponent(most * self.heaviest) + 1, self.n)
         self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
 
-    def _survey(self, block: Block) -> tuple[float, float, int, float, float]:
-        extent, weights = self.index.prepare(block), block.weights
-        if self.space.cosine and len(blank := blank_rows(block)):
+    def _survey(self, block: Block) -> Extent:
+        extent = self.index.prepare(block)
+        if self.space.cosine and len(blank := self.backend.blank_rows(block.values)):
             self._blanks[block.start] = blank
-        if weights is None:
-            return *extent, 1.0, 1.0
-        return *extent, float(weights.min(initial=math.inf, where=weights > 0)), float(weights.max())
+        return extent
 
     def pull(self, block: Block) -> Array | None:
         """The weights with which the block's rows pull on centres, or None if all are 1."""
         if block.start not in self._blanks:
             return block.weights
-        weights = self.backend.xp.ones(len(block.values)) if block.weights is None else block.weights.copy()
+        weights = self.backend.ones(len(block.values)) if block.weights is None else block.weights.copy()
         weights[self._blanks[block.start]] = 0
         return weights
 
@@ -77,11 +77,11 @@ class Dataset:
 
     def points(self, rows: Array) -> Array:
         """The rows with these numbers, in the space, as float64."""
-        return self.rows(self.source.take(rows)).astype(np.float64)
+        return self.host.convert(self.source.take(rows).values, self.space).astype(np.float64)
 
     def as_centres(self, points: Array) -> Array:
         """Any points, scaled and rounded as centres are."""
-        return self.backend.convert(points, self.space).astype(self.space.dtype, copy=False).astype(np.float64)
+        return self.host.convert(points, self.space).astype(self.space.dtype, copy=False).astype(np.float64)
 
     def given_centres(self, init: Any, k: int) -> Array:
         """A user's starting centres, checked."""
@@ -91,7 +91,7 @@ class Dataset:
         given = Block(0, points, None)
         largest = checks.largest_in(given, "init")
         if self.space.cosine:
-            if len(blank := blank_rows(given)):
+            if len(blank := self.host.blank_rows(points)):
                 raise ValueError(f"init row {blank[0]} is all zeros, so it has no direction for metric='cosine'")
         elif largest > float(np.finfo(self.space.dtype).max):
             raise ValueError(f"init has a value of {largest:.3g}, which overflows the float32 centres of float32 data")
@@ -105,7 +105,7 @@ class Dataset:
     def totals(self, k: int, label: Labeller, measure: Callable[[Block, Array], Array]) -> "Totals":
         """Sum, for each cluster, a non-negative measure(block, labels) of its rows times their weights."""
         grid = self._term_grid
-        tally = sums.Tally(self.backend.xp.zeros, (k, len(grid.units)), self.threads)
+        tally = self.backend.new_totals(k, grid, self.threads)
 
         def add(block: Block) -> None:
             labels = label(block)
@@ -113,15 +113,21 @@ class Dataset:
             tally.add(self.backend.add_terms, terms if block.weights is None else terms * block.weights, labels, grid)
 
         self.each(add)
-        return Totals(self.reducer.sum(tally.total()), grid)
+        return Totals(self.reducer.sum(np.asarray(tally.total()).sum(axis=0)), grid)
 
     def errors(self, centres: Array, label: Labeller) -> "Totals":
         """Each cluster's SSE."""
         return self.totals(len(centres), label, lambda block, labels: self.residuals(block, centres, labels))
 
+    def sse(self, centres: Array, label: Labeller) -> Fraction:
+        return self.totals(1, self.all_in_one, lambda block, _: self.residuals(block, centres, label(block))).total
+
+    def all_in_one(self, block: Block) -> Array:
+        return self.backend.zero_labels(len(block.values))
+
     def quotients(self, words: Array, single: bool) -> Array:
         """Each sum of rows over its weight, correctly rounded, or NaN where it has no weight."""
-        means, undecided = self.backend.divide(words, self.d, self.grid, single)
+        means, undecided = self.host.divide(words, self.d, self.grid, single)
         for j in np.flatnonzero(np.isnan(means).any(axis=1)) if undecided else ():
             weight = self.grid.value(words[j, :, self.d])
             for column in np.flatnonzero(np.isnan(means[j])) if weight else ():
@@ -140,15 +146,13 @@ class Dataset:
 
     def top(self, m: int, keys: Callable[[Block], Array]) -> tuple[Array, Array]:
         """The numbers and keys of the m rows with the greatest positive keys, unordered. Ties go to earlier rows."""
-        xp, lock = self.backend.xp, threading.Lock()
-        leaders, floor = (xp.empty(0, np.int64), xp.empty(0)), math.ulp(0)
+        lock, leaders, floor = threading.Lock(), (np.empty(0, np.int64), np.empty(0)), math.ulp(0)
 
         def offer(block: Block) -> None:
             nonlocal leaders, floor
-            values = keys(block)
-            rows = xp.flatnonzero(values >= floor)
+            rows, values = self.backend.leaders(keys(block), m, floor)
             with lock:
-                leaders = _greatest(m, [leaders, (rows + block.start, values[rows])])
+                leaders = _greatest(m, [leaders, (rows + block.start, values)])
                 if len(leaders[0]) == m:
                     floor = leaders[1].min()
 
@@ -177,8 +181,11 @@ def collect(index: Index, function: Callable[[Block], Array], out: Array) -> Arr
     return out
 
 
-def blank_rows(block: Block) -> Array:
-    return np.flatnonzero(~block.values.any(axis=1))
+def _weight_range(block: Block) -> tuple[float, float]:
+    """The lightest positive weight, and the heaviest."""
+    if block.weights is None:
+        return 1.0, 1.0
+    return float(block.weights.min(initial=math.inf, where=block.weights > 0)), float(block.weights.max())
 
 
 def _exponent(value: float) -> int:

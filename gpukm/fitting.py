@@ -78,9 +78,9 @@ def fit(
         progress = Progress(verbose, f"run {restart + 1} of {settings.restarts}: " if settings.restarts > 1 else "")
         partition = Partition(data, _start(data, source, settings, Stream(backend, seed).child(restart), progress))
         n_iter, converged, stopped = 0, False, False
-        for previous in progress.steps("Lloyd", lloyd(partition, settings.max_iter), settings.max_iter):
+        for shifts in progress.steps("Lloyd", lloyd(partition, settings.max_iter), settings.max_iter):
             n_iter += 1
-            converged = rule.is_met(partition, previous)
+            converged = rule.is_met(partition, shifts)
             try:
                 if callback:
                     callback(Step(restart, n_iter, partition.centres.astype(space.dtype), partition.n_moved))
@@ -88,9 +88,7 @@ def fit(
                 stopped = True
             if converged or stopped:
                 break
-        run = _Run(
-            partition.errors().total, partition.centres, n_iter, converged, int(np.count_nonzero(partition.weights()))
-        )
+        run = _Run(partition.sse(), partition.centres, n_iter, converged, int(np.count_nonzero(partition.weights())))
         if best is None or run.sse < best.sse:
             best, labels = run, partition.all_labels(labels)
         del partition  # Its bounds make room for the next one's.

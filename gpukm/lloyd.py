@@ -12,11 +12,11 @@ _SPACING_BATCH = 32
 
 
 def lloyd(partition: Partition, max_iter: int) -> Iterator[Array]:
-    """Move each centre to its cluster's mean and assign the rows again. Yields the centres from before each update."""
+    """Move each centre to its cluster's mean and assign the rows again. Yields each update's squared shifts."""
     for _ in range(max_iter):
-        previous = partition.centres
-        partition.assign(partition.means())
-        yield previous
+        means, shifts = partition.update()
+        partition.assign(means)
+        yield shifts
 
 
 class StopRule:
@@ -29,22 +29,18 @@ class StopRule:
         self._tol = tol
         self._variance: float | None = None
 
-    def is_met(self, partition: Partition, previous: Array) -> bool:
-        backend, centres = partition.data.backend, partition.centres
-        if not self._tol:
-            return bool((centres == previous).all())
-        shifts = backend.residuals(centres, previous, backend.xp.arange(len(centres), dtype=np.int32))
-        shift = math.fsum(shifts.tolist())
-        if not shift:
-            return True
+    def is_met(self, partition: Partition, shifts: Array) -> bool:
+        if not (self._tol and shifts.any()):
+            return not shifts.any()
         if self._variance is None:
             self._variance = partition.variance()
-        if shift > self._tol * self._variance:
+        if math.fsum(shifts.tolist()) > self._tol * self._variance:
             return False
+        backend, centres = partition.data.backend, partition.centres
         movers = np.argsort(-shifts)[: np.count_nonzero(shifts)]
         for start in range(0, len(movers), _SPACING_BATCH):
             batch = movers[start : start + _SPACING_BATCH]
-            spacing = backend.distances(centres[batch], centres)
+            spacing = np.asarray(backend.distances(centres[batch], centres))
             spacing[np.arange(len(batch)), batch] = np.inf
             if (shifts[batch] > self._tol * spacing.min(axis=1)).any():
                 return False

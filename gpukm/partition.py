@@ -1,7 +1,10 @@
 """The two halves of Lloyd's algorithm, as reductions over blocks."""
 
+from fractions import Fraction
+
 import numpy as np
 
+from gpukm.backends.seam import Update
 from gpukm.dataset import Dataset, Totals, collect
 from gpukm.sources import Array, Block
 
@@ -10,35 +13,44 @@ class Partition:
     """The rows, divided among k centres. Its bounds and sums are caches: only the centres decide what it returns."""
 
     def __init__(self, data: Dataset, centres: Array) -> None:
-        self.data, self.centres = data, centres
+        self.data = data
         self._tracker = data.backend.tracker(data.index, centres)
         self._sums = data.backend.new_sums(len(centres), data.d, data.grid, data.threads)
         self.assign(centres)
 
+    @property
+    def centres(self) -> Array:
+        self._centres: Array = np.asarray(self._centres)
+        return self._centres
+
     def assign(self, centres: Array) -> None:
         """Give each row to its nearest centre."""
         data, tracker = self.data, self._tracker
-        self.centres = centres
+        self._centres = centres
         tracker.aim(centres)
-        moved = data.each(lambda block: tracker.assign(block, data.pull(block), data.grid, self._sums))
-        self.n_moved: int = sum(data.reducer.gather(sum(moved)))
+        data.each(lambda block: tracker.assign(block, data.pull(block), data.grid, self._sums))
         self._words = data.reducer.sum(self._sums.total())
+        moved, self._update = tracker.conclude(self._words, data.grid)
+        self.n_moved: int = sum(data.reducer.gather(moved))
 
-    def means(self) -> Array:
+    def update(self) -> Update:
         """Each cluster's weighted mean. Empty clusters take the rows that lie farthest from their centres."""
-        data, words = self.data, self._words
+        if self._update:
+            return self._update
+        data, words = self.data, np.asarray(self._words)
         occupied = words[:, :, data.d].any(axis=1)
-        if occupied.all():
-            return data.means(words, self.centres)
+        means = data.means(words if occupied.all() else self._refilled(words, occupied), self.centres)
+        return Update(means, data.host.residuals(means, self.centres, np.arange(len(means), dtype=np.int32)))
 
-        empty = np.flatnonzero(~occupied).astype(np.int32)
+    def _refilled(self, words: Array, occupied: Array) -> Array:
+        data, empty = self.data, np.flatnonzero(~occupied).astype(np.int32)
         rows, distances = data.top(len(empty), self._reach)
         if len(rows):
             taken = data.source.take(rows[np.lexsort((rows, -distances))])
-            points, words = data.rows(taken), words.copy()
-            before = data.backend.distances(points, self.centres).argmin(axis=1).astype(np.int32)
-            data.backend.move_rows(points, taken.weights, before, empty[: len(rows)], data.grid, words)
-        return data.means(words, self.centres)
+            points, words = data.host.convert(taken.values, data.space), words.copy()
+            before = np.asarray(data.backend.distances(points, self.centres)).argmin(axis=1).astype(np.int32)
+            data.host.add_rows(points, taken.weights, empty[: len(rows)], data.grid, words, before)
+        return words
 
     def _reach(self, block: Block) -> Array:
         """How far each row lies from its centre, or 0 if it has no pull."""
@@ -51,19 +63,21 @@ class Partition:
     def errors(self) -> Totals:
         return self.data.errors(self.centres, self.labels)
 
+    def sse(self) -> Fraction:
+        return self.data.sse(self.centres, self.labels)
+
     def all_labels(self, out: Array | None) -> Array:
-        data = self.data
-        return collect(data.index, self.labels, data.backend.xp.empty(data.n, np.int32) if out is None else out)
+        index = self.data.index
+        return collect(index, self.labels, index.empty((self.data.n,), np.int32) if out is None else out)
 
     def weights(self) -> Array:
         """Each cluster's total weight."""
-        return self.data.grid.floats(self._words[:, :, self.data.d])
+        return self.data.grid.floats(np.asarray(self._words)[:, :, self.data.d])
 
     def variance(self) -> float:
         """The weighted variance of the rows' columns, averaged over the columns."""
         data = self.data
-        words = self._words.sum(axis=0, keepdims=True)
+        words = np.asarray(self._words).sum(axis=0, keepdims=True)
         weight = data.grid.value(words[0, :, data.d])
         mean = np.nan_to_num(data.quotients(words, single=False))
-        scatter = data.errors(mean, lambda block: data.backend.xp.zeros(len(block.values), np.int32)).total
-        return float(scatter / weight / data.d) if weight else 0.0
+        return float(data.sse(mean, data.all_in_one) / weight / data.d) if weight else 0.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukm import backends, checks
-from gpukm.dataset import Dataset, blank_rows, collect
+from gpukm.dataset import Dataset, collect
 from gpukm.sources import Array, ArraySource, Block, Space
 
 
@@ -11,7 +11,7 @@ class Predictor:
     def __init__(self, centres: Array, metric: str, backend: str) -> None:
         centres = checks.as_rows(centres, "cluster_centers_")
         self._space, self.backend = Space.of(centres.dtype, metric), backends.select(backend)
-        self._centres = self.backend.xp.array(centres, np.float64, order="C")
+        self._centres = np.array(centres, np.float64, order="C")
         self._largest = checks.largest_in(Block(0, self._centres, None), "cluster_centers_")
 
     def _source(self, rows: Array, weights: Array | None = None) -> ArraySource:
@@ -26,20 +26,20 @@ class Predictor:
         def label(block: Block) -> Array:
             labels = nearest(block)
             if self._space.cosine:
-                labels[blank_rows(block)] = 0
+                labels[self.backend.blank_rows(block.values)] = 0
             return labels
 
-        return collect(index, label, self.backend.xp.empty(len(rows), np.int32))
+        return collect(index, label, index.empty((len(rows),), np.int32))
 
     def distances(self, rows: Array) -> Array:
         backend, k = self.backend, len(self._centres)
         index = backend.index(self._source(rows), self._space, k)
         single = self._space.single and Space.of(rows.dtype, "euclidean").single
-        out = backend.xp.empty((len(rows), k), np.float32 if single else np.float64)
+        out = index.empty((len(rows), k), np.float32 if single else np.float64)
 
         def fill(block: Block) -> None:
             points = backend.convert(block.values, self._space)
-            checks.check_values(block, max(float(points.max()), -float(points.min())))
+            checks.check_values(block, backend.largest(points))
             backend.distances(points, self._centres, out[block.start : block.stop])
 
         index.each(fill)
@@ -49,4 +49,4 @@ class Predictor:
         data = Dataset(self._source(rows, weights), self._space, len(self._centres), self.backend)
         checks.check_total(self._largest, data.d, data.n * data.heaviest)
         nearest = data.index.nearest(self._centres)
-        return float(data.errors(self._centres, lambda block: data.with_blanks(block, nearest(block))).total)
+        return float(data.sse(self._centres, lambda block: data.with_blanks(block, nearest(block))))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.seam import Backend
 from gpukm.sources import Array, Block
 
@@ -32,10 +33,10 @@ class Stream(NamedTuple):
         return Stream(self.backend, int.from_bytes(digest, "little"))
 
     def at(self, positions: Array) -> Array:
-        return self.backend.uniforms(self.key, positions)
+        return CpuBackend().uniforms_at(self.key, positions)
 
     def read(self, start: int, count: int) -> Array:
-        return self.at(self.backend.xp.arange(start, start + count, dtype=np.int64))
+        return self.at(np.arange(start, start + count, dtype=np.int64))
 
     def for_rows(self, block: Block) -> Array:
-        return self.read(block.start, len(block.values))
+        return self.backend.uniforms(self.key, block)

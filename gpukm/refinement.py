@@ -116,7 +116,7 @@ def _neighbours(data: Dataset, centres: Array) -> tuple[Array, Array]:
     neighbours = np.empty_like(gaps, np.int32)
     for start in range(0, k, _NEIGHBOUR_BATCH):
         batch = slice(start, start + _NEIGHBOUR_BATCH)
-        distances = data.backend.distances(centres[batch], centres)
+        distances = np.asarray(data.backend.distances(centres[batch], centres))
         np.fill_diagonal(distances[:, batch], np.inf)
         for rank in range(len(gaps)):
             nearest = np.arange(len(distances)), distances.argmin(axis=1)
@@ -127,11 +127,11 @@ def _neighbours(data: Dataset, centres: Array) -> tuple[Array, Array]:
 
 def _deletion_costs(partition: Partition, neighbours: Array) -> Array:
     """How much the SSE would rise if each centre's rows went to its neighbours."""
-    data, centres = partition.data, partition.centres
+    data, backend, centres = partition.data, partition.data.backend, partition.centres
 
     def detours(block: Block, labels: Array) -> Array:
         rows = data.rows(block)
-        others = (data.backend.residuals(rows, centres, neighbour.take(labels)) for neighbour in neighbours)
-        return np.maximum(functools.reduce(np.minimum, others) - data.backend.residuals(rows, centres, labels), 0)
+        others = (backend.residuals(rows, centres, backend.take(neighbour, labels)) for neighbour in neighbours)
+        return np.maximum(functools.reduce(np.minimum, others) - backend.residuals(rows, centres, labels), 0)
 
     return data.totals(len(centres), partition.labels, detours).by_cluster()

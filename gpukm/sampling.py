@@ -64,7 +64,7 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
     def priority(block: Block) -> Array:
         labels = pilot.labels(block)
         with np.errstate(over="ignore"):
-            importance = data.residuals(block, pilot.centres, labels) / typical + shares.take(labels)
+            importance = data.residuals(block, pilot.centres, labels) / typical + data.backend.take(shares, labels)
         return data.weighted(block, np.minimum(importance, _CERTAIN)) / lots.for_rows(block)
 
     rows, priorities = data.top(size + 1, priority)

@@ -16,9 +16,10 @@ _DENSITY_BATCH = 64
 
 def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
     """Greedy k-means++ (D. Arthur and S. Vassilvitskii, 2007): draw candidates by squared distance, keep the best."""
-    xp = data.backend.xp
     seeds = [random_centres(data, 1, stream.child("first"), progress)]
-    weights = collect(data.index, lambda block: data.weighted(block, xp.ones(len(block.values))), xp.empty(data.n))
+    weights = collect(
+        data.index, lambda block: data.weighted(block, data.backend.ones(len(block.values))), np.empty(data.n)
+    )
     seeder = data.backend.seeder(data.index, seeds[0], weights)
     trials = min(MOST_CANDIDATES, 2 + k.bit_length() * 2 // 3)  # About 2 + ln k.
     lots = stream.child("lots").read(0, k * trials).reshape(k, trials)
@@ -44,10 +45,11 @@ def random_partition(data: Dataset, k: int, stream: Stream, progress: Progress) 
 
     def add(block: Block) -> None:
         labels = np.minimum(lots.for_rows(block) * k, k - 1).astype(np.int32)
-        sums.add(backend.move_rows, data.rows(block), data.pull(block), None, labels, data.grid)
+        sums.add(backend.add_rows, data.rows(block), data.pull(block), labels, data.grid)
 
     data.each(add)
-    return data.means(data.reducer.sum(sums.total()), random_centres(data, k, stream.child("spare"), progress))
+    words = np.asarray(data.reducer.sum(sums.total()))
+    return data.means(words, random_centres(data, k, stream.child("spare"), progress))
 
 
 def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
@@ -55,20 +57,19 @@ def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
 
     A row is passed over if its neighbourhood overlaps a pick's. When all have been, the farthest row is next.
     """
-    backend = data.backend
     points = data.points(np.sort(random_rows(data, _density_rows(data.n, k), stream)))
     neighbour, batch = min(len(points) - 1, max(1, len(points) // (2 * k))), _DENSITY_BATCH
-    radii = backend.xp.empty(len(points))
+    radii = np.empty(len(points))
     for start in progress.steps("seeding", range(0, len(points), batch)):
-        distances = backend.distances(points[start : start + batch], points)
+        distances = np.asarray(data.backend.distances(points[start : start + batch], points))
         radii[start : start + batch] = np.sqrt(np.partition(distances, neighbour, axis=1)[:, neighbour])
 
     picks, openings, gaps = [], radii.copy(), np.full_like(radii, np.inf)
-    first = backend.xp.zeros(len(points), np.int32)
+    first = np.zeros(len(points), np.int32)
     for _ in range(k):
         pick = int(openings.argmin() if openings.min() < np.inf else gaps.argmax())
         picks.append(pick)
-        distances = np.sqrt(backend.residuals(points, points[pick : pick + 1], first))
+        distances = np.sqrt(data.host.residuals(points, points[pick : pick + 1], first))
         openings[distances <= radii + radii[pick]] = np.inf
         gaps = np.minimum(gaps, distances)
     return data.as_centres(points[picks])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 Array: TypeAlias = Any
-"""An array of the backend's `xp`."""
+"""A NumPy array, or a backend's own."""
 
 
 class Block(NamedTuple):

@@ -7,7 +7,7 @@ import pytest
 import sklearn.cluster
 
 import gpukm
-from gpukm_kernels.cpu import error
+from gpukm_kernels.scalar import error
 
 UPDATES = 6
 
@@ -79,7 +79,7 @@ def test_the_error_bound_is_what_keeps_labels_exact(monkeypatch):
     model.cluster_centers_ = centres
     expected = naive.distances(X, centres).argmin(axis=1)
     assert (model.predict(X) == expected).all()
-    monkeypatch.setattr(error, "slack", lambda *_: error.Slack(*[0.0] * len(error.Slack._fields)))
+    monkeypatch.setattr(error, "slack", lambda *_: (0.0,) * 5)
     assert (model.predict(X) != expected).any()
 
 

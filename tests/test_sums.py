@@ -18,7 +18,7 @@ def dataset(X, weights=None):
 def summed(data, labels, k):
     words = data.backend.new_sums(k, data.d, data.grid, 1).total()
     block = Block(0, data.source.values, data.source.weights)
-    data.backend.move_rows(data.rows(block), block.weights, None, labels, data.grid, words)
+    data.backend.add_rows(data.rows(block), block.weights, labels, data.grid, words)
     return words
 
 
@@ -51,7 +51,7 @@ def test_moving_rows_away_and_back_restores_every_bit():
     X, weights = np.ldexp(rng.uniform(-1, 1, (200, 9)), rng.integers(-200, 200, (200, 9))), rng.random(200)
     data, (home, away) = dataset(X, weights), rng.integers(5, size=(2, 200), dtype=np.int32)
     words = summed(data, home, 5)
-    data.backend.move_rows(X, weights, home, away, data.grid, words)
+    data.backend.add_rows(X, weights, away, data.grid, words, before=home)
     np.testing.assert_array_equal(words, summed(data, away, 5))
 
 

@@ -1,7 +1,10 @@
-"""What the algorithms ask of a backend: operations on one block of rows, and `xp` for the small glue between them.
+"""What the algorithms ask of a backend: operations on one block of rows.
 
 Every result here is defined by the reference distance and by exact sums, so all backends give the same bits. Centres
-are always C-contiguous float64 [k, d], labels int32 and distances squared.
+are C-contiguous float64 [k, d], labels int32 and distances squared.
+
+Arrays with an entry for each row are the backend's own. They have NumPy's arithmetic, `minimum`, `maximum` and `>`,
+and `np.asarray` brings one to the host. Everything about centres is small, and is NumPy on the host.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,14 +25,29 @@ class Extent(NamedTuple):
     """No value has more significant bits than this."""
 
 
+class Update(NamedTuple):
+    """The centres after one Lloyd update."""
+
+    centres: Array
+    """Perhaps the backend's own array, which lasts until the update after the next."""
+    shifts: Array
+    """How far each has moved, squared."""
+
+
 class Tracker(Protocol):
     """Each row's nearest centre, kept up to date as k centres move."""
 
     def aim(self, centres: Array) -> None:
         """Begin a pass, which must then assign every block."""
 
-    def assign(self, block: Block, weights: Array | None, grid: Grid, sums: Tally) -> int:
-        """Update the block's labels, move the rows that changed between their sums, and return how many did."""
+    def assign(self, block: Block, weights: Array | None, grid: Grid, sums: Tally) -> None:
+        """Update the block's labels, and move the rows that changed between their sums."""
+
+    def conclude(self, words: Array, grid: Grid) -> tuple[int, Update | None]:
+        """End a pass, given the sums of all the rows. Returns how many moved, and perhaps the next update.
+
+        A backend may offer the update to spare the sums a trip to the host, if no cluster or quotient needs care.
+        """
 
     def labels(self, block: Block) -> Array: ...
 
@@ -48,11 +66,15 @@ class Index(Protocol):
     """A source, cut into blocks and prepared for repeated searches within the memory allowed."""
 
     blocks: Sequence[Block]
+    """As the source gave them. `each` passes them in the backend's arrays."""
     held: int
     """The bytes that it keeps between passes, under the memory limit."""
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
         """Apply a function to every block, perhaps to several at once."""
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """An array for results, in the memory that the source's rows are in."""
 
     def prepare(self, block: Block) -> Extent:
         """Read a block for the first time, and refuse values that are not finite."""
@@ -63,9 +85,11 @@ class Index(Protocol):
 
 class Backend(Protocol):
     name: str
-    xp: Any
     threads: int
     """How many blocks may be worked on at once."""
+
+    def run(self, job: Callable[[], T]) -> T:
+        """Do a job that uses this backend. It may be begun again, in smaller blocks, if memory runs out."""
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> Index:
         """An index for searches among about k centres, that leaves `reserved` bytes of the memory limit to others."""
@@ -79,6 +103,22 @@ class Backend(Protocol):
     def convert(self, values: Array, space: Space) -> Array:
         """Rows of any dtype and layout, as contiguous floats in the space. The operations below take these."""
 
+    def largest(self, rows: Array) -> float:
+        """The largest magnitude, which is not finite if any value is not."""
+
+    def blank_rows(self, values: Array) -> Array:
+        """The numbers of the rows that are all zeros, on the host."""
+
+    def zero_labels(self, n: int) -> Array: ...
+
+    def ones(self, n: int) -> Array: ...
+
+    def take(self, table: Array, labels: Array) -> Array:
+        """table[labels], for an int32 or float64 table."""
+
+    def leaders(self, keys: Array, m: int, floor: float) -> tuple[Array, Array]:
+        """The numbers and keys, on the host, of rows that reach `floor`. Any below the m-th may be left out."""
+
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
         """float64 [rows, k]. Given `roots`, a contiguous float array, their square roots go there instead."""
 
@@ -88,16 +128,14 @@ class Backend(Protocol):
     def new_sums(self, k: int, d: int, grid: Grid, threads: int) -> Tally:
         """Zeroed sums of rows: int64 [k, words, d + 1 or more], where column d holds the weight."""
 
-    def move_rows(
-        self, rows: Array, weights: Array | None, before: Array | None, after: Array, grid: Grid, words: Array
-    ) -> None:
-        """Add weighted rows to the sums `after`, taking them out of the sums `before`."""
+    def add_rows(self, rows: Array, weights: Array | None, after: Array, grid: Grid, words: Array) -> None:
+        """Add weighted rows to the sums that their labels name."""
+
+    def new_totals(self, k: int, grid: Grid, threads: int) -> Tally:
+        """Zeroed sums of terms: int64 [copies, k, words], whose copies are to be added."""
 
     def add_terms(self, terms: Array, labels: Array, grid: Grid, words: Array) -> None:
-        """Add non-negative terms to int64 [k, words]."""
+        """Add non-negative terms to the totals that their labels name."""
 
-    def divide(self, words: Array, d: int, grid: Grid, single: bool) -> tuple[Array, int]:
-        """Correctly rounded means, with NaN where a sum has no weight or is too close to call, and how many rows do."""
-
-    def uniforms(self, key: int, positions: Array) -> Array:
-        """The numbers at these int64 positions in a stream of float64 strictly between 0 and 1."""
+    def uniforms(self, key: int, block: Block) -> Array:
+        """Each row's number in a stream of float64 strictly between 0 and 1."""

@@ -65,7 +65,7 @@ def info(args: Namespace) -> tuple[Summary, str]:
     """Show the backends and threads, and why any is unusable."""
     import numba
 
-    from gpukm_kernels import cache
+    from gpukm_kernels import folders
     from gpukm_kernels.cpu.isa import ISA
 
     summary = {
@@ -76,7 +76,7 @@ def info(args: Namespace) -> tuple[Summary, str]:
         "cpu": f"usable, with {ISA.name} kernels",
         "cuda": f"not usable: {backends.NO_CUDA}",
         "threads": resources.thread_count(),
-        "kernel cache": str(cache.folder()),
+        "kernel cache": str(folders.cache_root()),
     }
     return summary, "\n".join(f"{name:<14}{value}" for name, value in summary.items())
 

@@ -1,6 +1,7 @@
 """The CPU backend: NumPy arrays, and serial Numba kernels on a pool of threads."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,20 +10,24 @@ from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.index import CpuIndex
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
-from gpukm.sources import Array, Source, Space
+from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels import draws
-from gpukm_kernels.cpu import pairs, reference, sums
+from gpukm_kernels.cpu import draws, pairs, reference, sums
+from gpukm_kernels.scalar.exact import PARTS
+
+T = TypeVar("T")
 
 
 class CpuBackend:
-    """See `gpukm.backends.seam.Backend`."""
+    """See `gpukm.backends.seam.Backend`. Every backend also relies on this one for small work on host arrays."""
 
     name = "cpu"
-    xp: Any = np
 
     def __init__(self) -> None:
         self.threads = resources.thread_count()
+
+    def run(self, job: Callable[[], T]) -> T:
+        return job()
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CpuIndex:
         return CpuIndex(source, space, k, self.threads, reserved)
@@ -36,6 +41,25 @@ class CpuBackend:
     def convert(self, values: Array, space: Space) -> Array:
         return blocks.convert(values, space)
 
+    def largest(self, rows: Array) -> float:
+        return max(float(rows.max()), -float(rows.min()))
+
+    def blank_rows(self, values: Array) -> Array:
+        return np.flatnonzero(~values.any(axis=1))
+
+    def zero_labels(self, n: int) -> Array:
+        return np.zeros(n, np.int32)
+
+    def ones(self, n: int) -> Array:
+        return np.ones(n)
+
+    def take(self, table: Array, labels: Array) -> Array:
+        return table.take(labels)
+
+    def leaders(self, keys: Array, m: int, floor: float) -> tuple[Array, Array]:
+        rows = np.flatnonzero(keys >= floor)
+        return rows, keys[rows]
+
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
         out = np.empty((len(rows), len(centres))) if roots is None else roots
         pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, pairs.LANES), roots is not None, out)
@@ -47,11 +71,15 @@ class CpuBackend:
         return out
 
     def new_sums(self, k: int, d: int, grid: Grid, threads: int) -> Tally:
-        return Tally(blocks.aligned_zeros, (k, len(grid.units), blocks.padded(d + 1, reference.PARTS)), threads)
+        return Tally(blocks.aligned_zeros, (k, len(grid.units), blocks.padded(d + 1, PARTS)), threads)
 
-    def move_rows(
-        self, rows: Array, weights: Array | None, before: Array | None, after: Array, grid: Grid, words: Array
+    def new_totals(self, k: int, grid: Grid, threads: int) -> Tally:
+        return Tally(np.zeros, (1, k, len(grid.units)), threads)
+
+    def add_rows(
+        self, rows: Array, weights: Array | None, after: Array, grid: Grid, words: Array, before: Array | None = None
     ) -> None:
+        """Given `before`, the rows are also taken out of those sums."""
         every, labels = blocks.counting(len(rows)), blocks.counting(len(words))
         before = after[:0] if before is None else before
         sums.move(
@@ -59,13 +87,17 @@ class CpuBackend:
         )
 
     def add_terms(self, terms: Array, labels: Array, grid: Grid, words: Array) -> None:
-        sums.add_terms(terms, labels, grid.units[0], grid.bits, grid.splitters, words)
+        sums.add_terms(terms, labels, grid.units[0], grid.bits, grid.splitters, words[0])
 
     def divide(self, words: Array, d: int, grid: Grid, single: bool) -> tuple[Array, int]:
+        """Correctly rounded means, with NaN where a sum has no weight or is too close to call, and how many rows do."""
         out = np.empty((len(words), d))
         return out, sums.divide(words, grid.splitters, single, out)
 
-    def uniforms(self, key: int, positions: Array) -> Array:
+    def uniforms(self, key: int, block: Block) -> Array:
+        return self.uniforms_at(key, np.arange(block.start, block.stop, dtype=np.int64))
+
+    def uniforms_at(self, key: int, positions: Array) -> Array:
         out = np.empty(len(positions))
         draws.uniforms(np.uint64(key), positions, out)
         return out

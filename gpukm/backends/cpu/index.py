@@ -8,8 +8,9 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.cpu import blocks, pool
-from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, frame_around, framing_scratch
+from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, framing_scratch
 from gpukm.backends.cpu.plan import plan
+from gpukm.backends.geometry import frame_around
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
@@ -19,9 +20,6 @@ from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
 from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
-
-FRAME_ROWS = 63
-"""The rows that the frame is fitted to. Their median lengthens a typical row by about 1%."""
 
 
 class _Scratch(threading.local):
@@ -43,8 +41,7 @@ class CpuIndex:
         self.plan = plan(source, k, threads, reserved)
         self.held = self.plan.coded_rows * code_bytes(self.d)
         self.blocks = source.blocks(self.plan.block_rows)
-        spread_out = np.arange(0, self.n, -(-self.n // FRAME_ROWS))
-        self.frame = frame_around(blocks.convert(source.take(spread_out).values, space))
+        self.frame = frame_around(source, space)
         self.scratch = _Scratch(self.plan.block_rows, self.plan.chunk_rows)
 
         # Per-row arrays are allocated whole, so that they get huge pages, and each block has its span of them.
@@ -59,6 +56,9 @@ class CpuIndex:
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
         return pool.each(function, self.blocks, self.plan.threads)
+
+    def empty(self, shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
+        return np.empty(shape, dtype)
 
     def prepare(self, block: Block) -> Extent:
         with self._allocating:

@@ -10,26 +10,35 @@ from gpukm_kernels.cpu import seeding
 from gpukm_kernels.cpu.records import TILE
 
 
+class Lottery:
+    """Draws rows in proportion to their potential, and sets the ticks in which potential is counted."""
+
+    def __init__(self, weights: Array) -> None:
+        self.weights, self.ticks = blocks.frozen(weights), 0.0
+        self._totals = np.empty(len(weights) // TILE + 1, np.int64)
+
+    def draw(self, nearest: Array, uniforms: Array) -> Array:
+        rows = np.empty(len(uniforms), np.int64)
+        self.ticks = seeding.draw(self.weights, nearest, uniforms, self._totals, rows)
+        return rows if self.ticks else rows[:0]
+
+
 class CpuSeeder:
     """See `gpukm.backends.seam.Seeder`."""
 
     def __init__(self, index: CpuIndex, first: Array, weights: Array) -> None:
-        self._index, self._weights = index, blocks.frozen(weights)
+        self._index, self._lottery = index, Lottery(weights)
         self._nearest = np.full(index.n, np.inf)
         self._hopes = np.empty(index.padded_rows, np.int16)
         self._hopeful = {block.start: np.empty(len(block.values) + TILE, np.int32) for block in index.blocks}
-        self._totals = np.empty(index.n // TILE + 1, np.int64)
-        self._ticks = 0.0
         self._book: Book | None = None
         self.add_best(first)
 
     def draw(self, uniforms: Array) -> Array:
-        rows = np.empty(len(uniforms), np.int64)
-        self._ticks = seeding.draw(self._weights, self._nearest, uniforms, self._totals, rows)
-        return rows if self._ticks else rows[:0]
+        return self._lottery.draw(self._nearest, uniforms)
 
     def add_best(self, candidates: Array) -> int:
-        index = self._index
+        index, weights, ticks = self._index, self._lottery.weights, self._lottery.ticks
         if self._book is None or len(self._book.centres) != len(candidates):
             self._book = Book(candidates, index.frame, most_groups=1)
         book = self._book
@@ -51,9 +60,7 @@ class CpuSeeder:
             gains = np.zeros(len(candidates), np.int64)
             if len(candidates) > 1:
                 rows, picks = blocks.pick(block.values, hopeful[:count], index.space)
-                seeding.weigh(
-                    rows, picks, hopeful[:count], hopes, candidates, self._weights[own], nearest, self._ticks, gains
-                )
+                seeding.weigh(rows, picks, hopeful[:count], hopes, candidates, weights[own], nearest, ticks, gains)
             return gains
 
         def absorb(block: Block) -> None:

@@ -23,6 +23,7 @@ class CpuTracker:
         self._slots = blocks.aligned((index.padded_rows,), np.int32)
         self._bounds: dict[int, Bounds] = {}
         self._scored: dict[int, int] = {}
+        self._moved: dict[int, int] = {}
         if index.plan.groups:
             slots, upper, lower = empty_bounds(self._slots, len(self._book.codebook.group_drift))
             for start, span in index.spans.items():
@@ -47,7 +48,7 @@ class CpuTracker:
         new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[labels]
         copying.look_up(new_slots, self._slots, self._slots)
 
-    def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> int:
+    def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> None:
         index, first = self._index, self._passes == 1
         kept = self._bounds.get(block.start)
         bounds = kept or empty_bounds(self._slots[index.spans[block.start]], groups=1)
@@ -61,9 +62,12 @@ class CpuTracker:
         else:
             rows, picks = blocks.pick(block.values, movers, index.space)
         labels = self._book.codebook.labels
-        return tally.add(
+        self._moved[block.start] = tally.add(
             sums.move, rows, picks, movers, blocks.weighing(weights), before, bounds.slots, labels, grid.splitters
         )
+
+    def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
+        return sum(self._moved.values()), None
 
     def labels(self, block: Block) -> Array:
         labels = np.empty(len(block.values), np.int32)

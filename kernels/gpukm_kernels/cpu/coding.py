@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.error import BOX, CODE_LENGTH, SMALLEST_SCALE, reference_at_most
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import load, load_until, prefetch_span, store, store_until
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.tile import DEPTH, step_place
 from gpukm_kernels.cpu.vector import (
     Vec,
@@ -24,6 +24,7 @@ from gpukm_kernels.cpu.vector import (
     view,
     where,
 )
+from gpukm_kernels.scalar.error import BOX, CODE_LENGTH, SMALLEST_SCALE
 
 _ROUNDER = 1.5 * 2**23
 _ROUNDER_BITS = int(np.float32(_ROUNDER).view(np.int32))
@@ -116,7 +117,7 @@ def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Co
             book.points[slot, column] = codes.values[label, column] * codes.scale[label]
         book.scale[slot], book.norm[slot] = -2 * codes.scale[label], codes.norm[label]
         largest = max(largest, codes.scale[label])
-        book.drift[slot] = reference_at_most(squared_distance(centres, label, previous, label), unit)
+        book.drift[slot] = error.reference_at_most(squared_distance(centres, label, previous, label), unit)
         if slot == group << book.group_bits or book.drift[slot] > book.group_drift[group]:
             book.group_drift[group] = book.drift[slot]
     return largest

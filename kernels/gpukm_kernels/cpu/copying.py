@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, kernel
+from gpukm_kernels.cpu.compiler import Array, kernel
 from gpukm_kernels.cpu.memory import load_until, prefetch_rows, store_until
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.vector import cast, splat, view, where

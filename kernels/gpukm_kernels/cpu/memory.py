@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpukm_kernels.compiler import Array, inline
+from gpukm_kernels.cpu.compiler import Array, inline
 from gpukm_kernels.cpu.vector import I32, Lowered, Vector, address, broadcast, call, cast, primitive, read, shuffle
 
 CACHE_LINE = 64

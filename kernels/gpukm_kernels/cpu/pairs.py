@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import ISA
 from gpukm_kernels.cpu.memory import load, store_until
 from gpukm_kernels.cpu.records import TILE

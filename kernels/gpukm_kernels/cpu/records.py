@@ -7,7 +7,7 @@ tiles makes a *group*. Arrays with an entry for each row are padded to a multipl
 
 from typing import NamedTuple
 
-from gpukm_kernels.compiler import Array
+from gpukm_kernels.cpu.compiler import Array
 
 TILE = 16
 """Centres in a tile, and rows in a vector of bounds."""

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store_until
+from gpukm_kernels.cpu.shared import exact
 from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, total
-
-PARTS = 8
-"""Partial sums in a reference distance: column j goes to sum j mod 8."""
+from gpukm_kernels.scalar.exact import PARTS
 
 
 @inline
@@ -55,10 +54,10 @@ def normalise(rows: Array, picks: Array, out: Array) -> None:
     for at in range(len(picks)):
         if at + 8 < len(picks):
             prefetch_rows(rows, picks[at + 8], 1)
-        i, factor = np.int64(picks[at]), 1.0
-        squared = _squared_length(rows, i, factor)
-        if not 2.0**-600 < squared < 2.0**600:  # A power of two changes no digit, and brings the squares into range.
-            factor = 2.0**700 if squared < 1 else 2.0**-700
+        i = np.int64(picks[at])
+        squared = _squared_length(rows, i, 1.0)
+        factor = exact.rescaling(squared)
+        if factor != 1:
             squared = _squared_length(rows, i, factor)
         length = np.sqrt(squared) if squared != 0 else 1.0
         for column in range(0, d, PARTS):

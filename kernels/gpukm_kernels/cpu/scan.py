@@ -6,8 +6,7 @@ so the least key carries its own argmin.
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline
-from gpukm_kernels.cpu.error import FAR
+from gpukm_kernels.cpu.compiler import Array, inline
 from gpukm_kernels.cpu.memory import gather, gather_quads, load, prefetch_rows, store
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Workspace
 from gpukm_kernels.cpu.tile import ROWS, batch_scores
@@ -24,6 +23,7 @@ from gpukm_kernels.cpu.vector import (
     splat,
     view,
 )
+from gpukm_kernels.scalar.error import FAR
 
 NO_KEY = int(np.float32(FAR * FAR).view(np.int32))
 SPARE = 2 * TILE

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.error import DOWN, UP, Slack, at_least, at_most
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_rows, prefetch_span, store
 from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Workspace
 from gpukm_kernels.cpu.scan import FETCH_PACE, SPARE, scan
+from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.vector import Vec, bits, iota, lesser, splat, view, where
+from gpukm_kernels.scalar.error import DOWN, UP, Slack
 
 # The fields of `Workspace.notes`, each with an entry for every row of a chunk.
 _HOME = 0  # The group of the row's centre, or -1 if the bounds already keep the row there.
@@ -56,8 +57,8 @@ def _age(book: Codebook, bounds: Bounds, work: Workspace, start: int, stop: int,
 def _note_reach(codes: Codes, slack: Slack, notes: Array, start: int, stop: int) -> None:
     for i in range(start, stop, TILE):
         score, scale = view(_note(notes, _BEST, i - start), np.float32), load(codes.scale, i, TILE)
-        _set_note(notes, _REACH, i - start, at_most(score, scale, slack))
-        _set_note(notes, _HOME_FLOOR, i - start, at_least(score, scale, slack))
+        _set_note(notes, _REACH, i - start, error.at_most(score, scale, slack))
+        _set_note(notes, _HOME_FLOOR, i - start, error.at_least(score, scale, slack))
 
 
 @inline
@@ -76,7 +77,7 @@ def _merge(codes: Codes, slack: Slack, bounds: Bounds, notes: Array, start: int,
         first, best = _note(notes, _FIRST, offset), _note(notes, _BEST, offset)
         place = i * bounds.lower.shape[1] + group * TILE
         prefetch_span(bounds.lower, place + (stop - start) * bounds.lower.shape[1], TILE, 0)
-        lower = at_least(view(first, np.float32), load(codes.scale, i, TILE), slack)
+        lower = error.at_least(view(first, np.float32), load(codes.scale, i, TILE), slack)
         store(bounds.lower, place, where(scored, lower, load(bounds.lower, place, TILE)))
         wins = scored & (first < best)
         _set_note(notes, _RUNNER, offset, where(wins, _note(notes, _SECOND, offset), _note(notes, _RUNNER, offset)))
@@ -92,9 +93,9 @@ def _conclude(
     notes, groups = work.notes, bounds.lower.shape[1]
     home, lead, best = _note(notes, _HOME, offset), _note(notes, _LEAD, offset), _note(notes, _BEST, offset)
     scored, scale = home >= 0, load(codes.scale, i, TILE)
-    upper = at_most(view(best, np.float32), scale, slack)
+    upper = error.at_most(view(best, np.float32), scale, slack)
     store(bounds.upper, i, where(scored, upper, load(bounds.upper, i, TILE)))
-    floor = runner_floor = at_least(view(_note(notes, _RUNNER, offset), np.float32), scale, slack)
+    floor = runner_floor = error.at_least(view(_note(notes, _RUNNER, offset), np.float32), scale, slack)
     home_floor = view(_note(notes, _HOME_FLOOR, offset), np.float32)
     for group in range(groups):
         place = i * groups + group * TILE

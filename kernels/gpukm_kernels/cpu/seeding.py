@@ -6,13 +6,14 @@ Potentials are added as integers, in ticks of a size that the largest one sets, 
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, kernel
-from gpukm_kernels.cpu.error import SMALLEST_SCALE, UP, Slack, score_limit
+from gpukm_kernels.cpu.compiler import Array, kernel
 from gpukm_kernels.cpu.memory import append_lanes, load, load_until, prefetch_rows, store, trailing_zeros
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes
 from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.shared import error, exact
 from gpukm_kernels.cpu.tile import ROWS, batch_scores, spread, store_mask
 from gpukm_kernels.cpu.vector import bits, cast, greater, greatest, iota, splat, sqrt, total
+from gpukm_kernels.scalar.error import SMALLEST_SCALE, UP, Slack
 
 
 @kernel
@@ -28,7 +29,7 @@ def shortlist(
     store(places, 0, iota(TILE))
     for i in range(0, n, TILE):
         reach = sqrt(cast(load_until(nearest, i, n, TILE) * unit * unit, np.float32)) * UP + SMALLEST_SCALE
-        store(limits, 0, score_limit(reach, load(codes.scale, i, TILE), slack))
+        store(limits, 0, error.score_limit(reach, load(codes.scale, i, TILE), slack))
         store(queue, 0, iota(TILE) + i)
         for at in range(0, TILE, ROWS):
             store_mask(hopes, i + at, batch_scores(codes, queue, at, book, 0) <= spread(limits, places, at, ROWS))
@@ -58,8 +59,8 @@ def weigh(
         while lanes:
             candidate = trailing_zeros(lanes)
             lanes &= lanes - 1
-            saving = nearest[row] - squared_distance(rows, picks[at], candidates, candidate)
-            gains[candidate] += np.int64(max(saving, 0.0) * weights[row] * ticks)
+            distance = squared_distance(rows, picks[at], candidates, candidate)
+            gains[candidate] += exact.gain(nearest[row], distance, weights[row], ticks)
 
 
 @kernel

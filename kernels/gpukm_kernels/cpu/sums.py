@@ -1,18 +1,13 @@
-"""Exact sums of float64 terms in integer words, and their correctly rounded quotients.
-
-Word w of a sum counts units of 2 ** (lowest + w·bits). Adding and subtracting `splitters[w]`, which is 1.5·2⁵² such
-units, rounds a term to them with no error, and the count is the difference of two bit patterns. Words never carry, so
-sums are associative, and taking a term out restores every bit.
-
-Sums of rows are int64 [k][words][padded], where column d holds the weight.
-"""
+"""Exact sums of rows and of terms, and their quotients. `scalar/exact.py` gives the method and the layout."""
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import CACHE_LINE, load, prefetch_rows, store, store_until
-from gpukm_kernels.cpu.reference import PARTS, columns
-from gpukm_kernels.cpu.vector import Vec, bits, cast, fma, iota, magnitude, splat, view, where
+from gpukm_kernels.cpu.reference import columns
+from gpukm_kernels.cpu.shared import exact
+from gpukm_kernels.cpu.vector import Vec, bits, cast, iota, splat, total, view, where
+from gpukm_kernels.scalar.exact import PARTS
 
 _READ_AHEAD = 4096
 """Bytes of rows to have on their way from memory."""
@@ -20,13 +15,12 @@ _READ_AHEAD = 4096
 
 @inline
 def _move_word(rest: Vec, word: int, source: int, target: int, splitters: Array, sums: Array) -> Vec:
-    splitter, offset = splat(splitters[np.uint64(word)], PARTS), word * sums.shape[2]
-    shifted = rest + splitter
-    units = view(shifted, np.int64) - view(splitter, np.int64)
+    units, rest = exact.split(rest, splat(splitters[np.uint64(word)], PARTS))
+    offset = word * sums.shape[2]
     store(sums, target + offset, load(sums, target + offset, PARTS) + units)
     if source >= 0:
         store(sums, source + offset, load(sums, source + offset, PARTS) - units)
-    return rest - (shifted - splitter)
+    return rest
 
 
 @inline
@@ -84,81 +78,34 @@ def move(
 def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitters: Array, sums: Array) -> None:
     """Add each non-negative term to sums[label], which is int64 [words]."""
     for i in range(len(terms)):
-        rest = terms[i]
-        exponent = (np.float64(rest).view(np.int64) >> 52) - 1022
-        word = int((exponent - lowest - 0.5) * (1 / word_bits))
-        label, word = np.uint64(labels[i]), max(word, 0)
+        rest, label = splat(terms[i], 1), np.uint64(labels[i])
+        word = exact.top_word(total(view(rest, np.int64)), lowest, word_bits)
         while True:
             for _ in range(3):  # Enough for any term unless words are very short, and it spares a branch.
-                splitter = splitters[np.uint64(word)]
-                shifted = rest + splitter
-                rest -= shifted - splitter
-                sums[label, np.uint64(word)] += np.float64(shifted).view(np.int64) - np.float64(splitter).view(np.int64)
+                units, rest = exact.split(rest, splat(splitters[np.uint64(word)], 1))
+                sums[label, np.uint64(word)] += total(units)
                 word = max(word - 1, 0)
-            if rest == 0:
+            if total(rest) == 0:
                 break
-
-
-@inline
-def _two_sum(a: Vec, b: Vec) -> tuple[Vec, Vec]:
-    """a + b, and what rounding it lost."""
-    rounded = a + b
-    part = rounded - a
-    return rounded, (a - (rounded - part)) + (b - part)
-
-
-@inline
-def _add_word(high: Vec, low: Vec, slop: Vec, word: Vec, unit: float) -> tuple[Vec, Vec, Vec]:
-    """Add a word to the sum high + low, which is off by at most `slop`."""
-    for half in (word & -(1 << 32), word & ((1 << 32) - 1)):
-        high, lost = _two_sum(high, cast(half, np.float64) * unit)
-        low, lost = _two_sum(low, lost)
-        slop += magnitude(lost)
-    high, low = _two_sum(high, low)
-    return high, low, slop
 
 
 @kernel
 def divide(sums: Array, splitters: Array, single: bool, out: Array) -> int:
-    """out[j] = sum j over its weight, correctly rounded to float32 if `single`, else to float64.
-
-    Works in pairs of floats and tracks the error that is really made, so exact ties are decided too. A quotient that
-    is too close to call is left as NaN, and so is a row of no weight. Returns how many rows hold a NaN.
-    """
+    """out[j] = sum j over its weight, as `exact.quotient` gives it. Returns how many rows hold a NaN."""
     (k, d), words, padded = out.shape, sums.shape[1], sums.shape[2]
     zeros = splat(0.0, PARTS)
     undecided = 0
     for j in range(k):
-        weight, weight_low, weight_slop = zeros, zeros, zeros
+        weight, gaps = (zeros, zeros, zeros), 0
         for word in range(words):
-            unit = splitters[word] / (1.5 * 2**52)
-            count = splat(sums[j, word, d], PARTS)
-            weight, weight_low, weight_slop = _add_word(weight, weight_low, weight_slop, count, unit)
-        gaps = 0
+            weight = exact.add_word(weight, splat(sums[j, word, d], PARTS), splitters[word])
         for column in range(0, d, PARTS):
-            high, low, slop = zeros, zeros, zeros
+            estimate = zeros, zeros, zeros
             for word in range(words):
-                unit = splitters[word] / (1.5 * 2**52)
-                high, low, slop = _add_word(
-                    high, low, slop, load(sums, (j * words + word) * padded + column, PARTS), unit
-                )
-            quotient = high / weight
-            remainder, lost = _two_sum(fma(zeros - quotient, weight, high), low)
-            excess = quotient * weight_low
-            remainder, lost_again = _two_sum(remainder, zeros - excess)
-            tail = remainder / weight
-            slop += magnitude(lost) + magnitude(lost_again) + magnitude(fma(zeros - tail, weight, remainder))
-            slop += magnitude(excess) * 2.0**-50 + magnitude(tail * weight_low) + magnitude(quotient) * weight_slop
-            error = where(slop > 0, 4 * slop / weight + magnitude(tail) * 2.0**-50, 0.0)
-            if single:
-                error += where((slop > 0) | (tail != 0), magnitude(quotient) * 2.0**-50, 0.0)
-            below, above = quotient + (tail - error), quotient + (tail + error)
-            if single:
-                below, above = cast(cast(below, np.float32), np.float64), cast(cast(above, np.float32), np.float64)
-            # The error terms are exact only well clear of underflow.
-            tiny = (high != 0) & ((magnitude(high) < 2.0**-700) | (magnitude(quotient) < 2.0**-700))
-            rounded = where(tiny, np.nan, where(below == above, above + 0.0, np.nan))
-            gaps |= bits(rounded == rounded) ^ 255
-            store_until(out, j * d + column, j * d + d, rounded)
+                counts = load(sums, (j * words + word) * padded + column, PARTS)
+                estimate = exact.add_word(estimate, counts, splitters[word])
+            means = exact.quotient(estimate, weight, single)
+            gaps |= bits(means == means) ^ 255
+            store_until(out, j * d + column, j * d + d, means)
         undecided += gaps != 0
     return undecided

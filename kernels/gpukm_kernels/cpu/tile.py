@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpukm_kernels.compiler import Array, inline
+from gpukm_kernels.cpu.compiler import Array, inline
 from gpukm_kernels.cpu.isa import ISA
 from gpukm_kernels.cpu.memory import load
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes

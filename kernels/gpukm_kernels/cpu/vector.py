@@ -3,17 +3,21 @@
 Numba's auto-vectoriser does not block a loop nest into registers, so kernels spell their vectors out. A vector has
 a fixed number of lanes on every processor, and LLVM splits it into the registers that exist: that is why results do
 not depend on the instruction set. Operators work lane by lane, and a scalar operand is cast to the lanes' type.
-Integer lanes are signed.
+Integer lanes are signed. This module also supplies the primitives that `scalar/primitives.py` describes.
 """
 
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from gpukm_kernels.cpu.compiler import inline
+from gpukm_kernels.scalar.primitives import greater, lesser, product
 
 Vec: TypeAlias = Any
 """A vector, as kernels see it."""
@@ -124,17 +128,10 @@ def _define_extreme(function: Any, symbol: str) -> None:
     _define_operator(function, lambda builder, v, a, b: builder.select(_compare(builder, v, symbol, a, b), a, b))
 
 
-def lesser(a: Any, b: Any) -> Vec:
-    """Each lane of `a` where it is less than `b`, otherwise (NaN included) of `b`."""
-
-
-def greater(a: Any, b: Any) -> Vec:
-    """Each lane of `a` where it is greater than `b`, otherwise (NaN included) of `b`."""
-
-
 _define_arithmetic("add", "fadd", "add")
 _define_arithmetic("sub", "fsub", "sub")
 _define_arithmetic("mul", "fmul", "mul")
+_define_operator(product, lambda builder, vector, a, b: builder.fmul(a, b))
 _define_arithmetic("truediv", "fdiv", "")
 _define_arithmetic("and", "", "and_")
 _define_arithmetic("or", "", "or_")
@@ -162,13 +159,11 @@ def _llvm_function(name: str, *operands: Any) -> Lowered:
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Lowered:
-    """a·b + c, rounded once on every processor."""
     return _llvm_function("fma", a, b, c)
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Lowered:
-    """a·b + c, rounded once or twice, whichever is faster. Only for values that an error bound covers."""
     return _llvm_function("fmuladd", a, b, c)
 
 
@@ -235,6 +230,21 @@ def view(_: Any, vector: Any, dtype: Any) -> Lowered:
         return builder.bitcast(args[0], context.get_value_type(result))
 
     return result(vector, dtype), emit
+
+
+@inline
+def to_double(a: Vec) -> Vec:
+    return cast(a, np.float64)
+
+
+@inline
+def to_single(a: Vec) -> Vec:
+    return cast(a, np.float32)
+
+
+@inline
+def double_bits(a: Vec) -> Vec:
+    return view(a, np.int64)
 
 
 # Folding a matrix [rows][16] to one value a row takes four steps, each of which joins two parts of it lane by lane.

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from gpukm_kernels.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.error import FAR, Slack, at_least, reference_at_least, reference_at_most, score_limit
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import count_ones, prefetch_rows, trailing_zeros
 from gpukm_kernels.cpu.pairs import tile_distances
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes
 from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.tile import row_scores
 from gpukm_kernels.cpu.vector import bits, iota, least, lesser, splat, where
+from gpukm_kernels.scalar.error import FAR, Slack
 
 CROWD = 4
 """From this many close centres on, it is faster to measure their whole tile at once."""
@@ -47,7 +48,7 @@ def verify(
             prefetch_rows(codes.values, doubts[at + 2], 1)
         row = doubts[at]
         upper, scale = bounds.upper[row], splat(codes.scale[row], TILE)
-        limit = score_limit(splat(upper, TILE), scale, slack)
+        limit = error.score_limit(splat(upper, TILE), scale, slack)
         nearest, winner = np.inf, -1
         for group in range(len(book.group_drift)):
             if bounds.lower[row // TILE, group, row % TILE] > upper and group != bounds.slots[row] >> book.group_bits:
@@ -63,7 +64,7 @@ def verify(
                     measured = where(close, tile_distances(rows, picks[at], panels, tile), np.inf)
                     shortest = least(measured)
                     lanes, second = bits(measured == shortest), least(where(measured > shortest, measured, np.inf))
-                    _tighten(bounds, row, group, reference_at_least(second, unit))
+                    _tighten(bounds, row, group, error.reference_at_least(second, unit))
                 while lanes:
                     slot = tile * TILE + trailing_zeros(lanes)
                     lanes &= lanes - 1
@@ -75,6 +76,6 @@ def verify(
                     ):
                         nearest, winner, squared, slot = squared, slot, nearest, winner
                     if slot >= 0:
-                        _tighten(bounds, row, slot >> book.group_bits, reference_at_least(squared, unit))
-            _tighten(bounds, row, group, np.float64(least(at_least(others, scale, slack))))
-        bounds.slots[row], bounds.upper[row] = winner, reference_at_most(nearest, unit)
+                        _tighten(bounds, row, slot >> book.group_bits, error.reference_at_least(squared, unit))
+            _tighten(bounds, row, group, np.float64(least(error.at_least(others, scale, slack))))
+        bounds.slots[row], bounds.upper[row] = winner, error.reference_at_most(nearest, unit)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numba
 
-from gpukm_kernels.cache import KernelCache
+from gpukm_kernels.cpu.cache import KernelCache
 
 Array: TypeAlias = Any
 """A C-contiguous array, whose dtype and shape each kernel states."""

@@ -17,14 +17,31 @@ SMALLEST_SCALE = 1e-140
 """If no value is larger than this, squared differences lose digits to underflow."""
 
 
+class NotNumbers(ValueError, TypeError):
+    """Bad input is a ValueError here, and this kind is a TypeError in scikit-learn."""
+
+
+def _as_numbers(given: Any, name: str) -> Array:
+    if np.ma.is_masked(given):
+        raise ValueError(f"{name} has masked values: fill them, or drop their rows")
+    numbers = np.asarray(given)
+    if numbers.dtype == object:
+        try:
+            return numbers.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise NotNumbers(f"{name} must hold real numbers: {error}") from error
+    if numbers.dtype.kind not in "biuf":
+        note = ". Complex data not supported" if numbers.dtype.kind == "c" else ""
+        raise NotNumbers(f"{name} must hold real numbers, not values of dtype {numbers.dtype}{note}")
+    return numbers
+
+
 def as_rows(X: Any, name: str = "X") -> Array:
     """A two-dimensional array of real numbers, with no copy if X is one. Its values are checked as they are read."""
-    if np.ma.is_masked(X):
-        raise ValueError(f"{name} has masked values: fill them, or drop their rows")
-    rows = np.asarray(X)
-    if rows.dtype.kind not in "biuf":
-        note = ". Complex data not supported" if rows.dtype.kind == "c" else ""
-        raise ValueError(f"{name} must hold real numbers, not values of dtype {rows.dtype}{note}")
+    return check_shape(_as_numbers(X, name), name)
+
+
+def check_shape(rows: Array, name: str = "X") -> Array:
     if rows.ndim != 2:
         raise ValueError(
             f"{name} must be a 2D array of rows and columns, not {rows.ndim}D with shape {rows.shape}. "
@@ -42,9 +59,7 @@ def as_rows(X: Any, name: str = "X") -> Array:
 def as_weights(sample_weight: Any, n: int) -> Array | None:
     if sample_weight is None:
         return None
-    given = np.asarray(sample_weight)
-    if given.dtype.kind not in "biuf":
-        raise ValueError(f"sample_weight must hold real numbers, not values of dtype {given.dtype}")
+    given = _as_numbers(sample_weight, "sample_weight")
     if given.shape not in ((), (n,)):
         raise ValueError(f"sample_weight must have one value for each of the {n} rows, not shape {given.shape}")
     weights = np.require(np.broadcast_to(given, n), np.float64, ["C", "A"])

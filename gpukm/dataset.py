@@ -4,16 +4,17 @@ import math
 import threading
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukm import checks, sums
+from gpukm import checks, resources, sums
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.seam import Backend, Extent, Index
 from gpukm.reducers import OneProcess, Reducer
 from gpukm.sources import Array, Block, Source, Space
 
+T = TypeVar("T")
 Labeller = Callable[[Block], Array]
 
 
@@ -29,11 +30,16 @@ class Dataset:
         self.source, self.space, self.backend, self.host = source, space, backend, CpuBackend()
         self.reducer = reducer or OneProcess()
         self.n, self.d = source.shape
-        self.index = backend.index(source, space, k, reserved)
-        self.each = self.index.each
-        self.threads = min(backend.threads, len(self.index.blocks))
-        self._blanks: dict[int, Array] = {}
+        self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
+        self._read(k, reserved)
+        if resources.memory_limit() and (more_words := len(self.grid.units) - sums.USUAL_WORDS) > 0:
+            del self.index
+            self._read(k, reserved + (self.threads + 1) * 9 * k * more_words * (self.d + 8))
 
+    def _read(self, k: int, reserved: int) -> None:
+        self.index: Index = self.backend.index(self.source, self.space, k, reserved)
+        self.threads = min(self.backend.threads, len(self.index.blocks))
+        self._blanks: dict[int, Array] = {}
         surveys = zip(self.each(self._survey), map(_weight_range, self.index.blocks), strict=True)
         extents = [extent for found in self.reducer.gather([(*a, *b) for a, b in surveys]) for extent in found]
         smallest, largest, digits, lightest, heaviest = zip(*extents, strict=True)
@@ -46,7 +52,9 @@ class Dataset:
         else:
             lowest = _exponent(least) + _exponent(min(*lightest, 1.0)) - 54
         self.grid = sums.covering(lowest, _exponent(most * self.heaviest) + 1, self.n)
-        self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
+
+    def each(self, function: Callable[[Block], T]) -> list[T]:
+        return self.index.each(function)
 
     def _survey(self, block: Block) -> Extent:
         extent = self.index.prepare(block)
@@ -81,15 +89,16 @@ class Dataset:
 
     def as_centres(self, points: Array) -> Array:
         """Any points, scaled and rounded as centres are."""
-        return self.host.convert(points, self.space).astype(self.space.dtype, copy=False).astype(np.float64)
+        points, limit = self.host.convert(points, self.space), np.finfo(self.space.dtype).max
+        return points.clip(-limit, limit).astype(self.space.dtype, copy=False).astype(np.float64, copy=False)
 
     def given_centres(self, init: Any, k: int) -> Array:
         """A user's starting centres, checked."""
         points = checks.as_rows(init, "init")
         if points.shape != (k, self.d):
             raise ValueError(f"init must have shape (n_clusters, columns) = {(k, self.d)}, not {points.shape}")
-        given = Block(0, points, None)
-        largest = checks.largest_in(given, "init")
+        largest = self.host.largest(self.host.convert(points, self.space))
+        checks.check_values(Block(0, points, None), largest, "init")
         if self.space.cosine:
             if len(blank := self.host.blank_rows(points)):
                 raise ValueError(f"init row {blank[0]} is all zeros, so it has no direction for metric='cosine'")
@@ -102,25 +111,26 @@ class Dataset:
     def residuals(self, block: Block, centres: Array, labels: Array) -> Array:
         return self.backend.residuals(self.rows(block), centres, labels)
 
-    def totals(self, k: int, label: Labeller, measure: Callable[[Block, Array], Array]) -> "Totals":
-        """Sum, for each cluster, a non-negative measure(block, labels) of its rows times their weights."""
-        grid = self._term_grid
-        tally = self.backend.new_totals(k, grid, self.threads)
+    def totals(self, k: int, terms: Callable[[Block], tuple[Array, Array]]) -> "Totals":
+        """Sum each block's (non-negative terms, labels) by label."""
+        tally = self.backend.new_totals(k, self._term_grid, self.threads)
+        self.each(lambda block: tally.add(self.backend.add_terms, *terms(block), self._term_grid))
+        return Totals(self.reducer.sum(np.asarray(tally.total()).sum(axis=0)), self._term_grid)
 
-        def add(block: Block) -> None:
+    def pulled_totals(self, k: int, label: Labeller, measure: Callable[[Block, Array], Array]) -> "Totals":
+        """Sum, for each cluster, a non-negative measure(block, labels) of its rows times their pull."""
+
+        def terms(block: Block) -> tuple[Array, Array]:
             labels = label(block)
-            terms = measure(block, labels)
-            tally.add(self.backend.add_terms, terms if block.weights is None else terms * block.weights, labels, grid)
+            return _times(measure(block, labels), self.pull(block)), labels
 
-        self.each(add)
-        return Totals(self.reducer.sum(np.asarray(tally.total()).sum(axis=0)), grid)
-
-    def errors(self, centres: Array, label: Labeller) -> "Totals":
-        """Each cluster's SSE."""
-        return self.totals(len(centres), label, lambda block, labels: self.residuals(block, centres, labels))
+        return self.totals(k, terms)
 
     def sse(self, centres: Array, label: Labeller) -> Fraction:
-        return self.totals(1, self.all_in_one, lambda block, _: self.residuals(block, centres, label(block))).total
+        def terms(block: Block) -> tuple[Array, Array]:
+            return _times(self.residuals(block, centres, label(block)), block.weights), self.all_in_one(block)
+
+        return self.totals(1, terms).total
 
     def all_in_one(self, block: Block) -> Array:
         return self.backend.zero_labels(len(block.values))
@@ -179,6 +189,10 @@ def collect(index: Index, function: Callable[[Block], Array], out: Array) -> Arr
 
     index.each(fill)
     return out
+
+
+def _times(values: Array, weights: Array | None) -> Array:
+    return values if weights is None else values * weights
 
 
 def _weight_range(block: Block) -> tuple[float, float]:

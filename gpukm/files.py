@@ -17,8 +17,8 @@ def read_array(path: Path) -> Array:
     """Map an .npy file into memory."""
     try:
         array = np.lib.format.open_memmap(path, "r")
-    except OSError:
-        raise
+    except OSError as error:
+        raise OSError(error.errno, error.strerror if error.filename else "it is not a regular file", path) from error
     except Exception as error:
         cause = str(error)
         cause = "it is truncated" if "file size" in cause else "it has no .npy header" if "magic" in cause else cause
@@ -30,7 +30,7 @@ def read_array(path: Path) -> Array:
 
 def write_together(writers: Mapping[Path, Writer]) -> None:
     """Write each file under a temporary name, and rename them only when all are complete."""
-    targets = {path: path.resolve() for path in writers}  # A symbolic link keeps pointing at the result.
+    targets = {path: Path(os.path.realpath(path)) for path in writers}  # A symbolic link keeps pointing at the result.
     drafts = {path: target.with_name(f".gpukm-{uuid.uuid4().hex}.tmp") for path, target in targets.items()}
     try:
         for path, write in writers.items():

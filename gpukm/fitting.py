@@ -72,12 +72,12 @@ def fit(
     backend = backends.select(settings.backend)
     data = Dataset(source, space, k, backend, reserved=_start_bytes(source, settings))
     checks.check_scale(data.largest, data.heaviest)
-    rule, best, labels = StopRule(float(settings.tol)), None, None
+    best = labels = None
 
     for restart in range(settings.restarts):
         progress = Progress(verbose, f"run {restart + 1} of {settings.restarts}: " if settings.restarts > 1 else "")
         partition = Partition(data, _start(data, source, settings, Stream(backend, seed).child(restart), progress))
-        n_iter, converged, stopped = 0, False, False
+        rule, n_iter, converged, stopped = StopRule(float(settings.tol)), 0, False, False
         for shifts in progress.steps("Lloyd", lloyd(partition, settings.max_iter), settings.max_iter):
             n_iter += 1
             converged = rule.is_met(partition, shifts)
@@ -120,6 +120,6 @@ def _start(data: Dataset, source: ArraySource, settings: Settings, stream: Strea
         centres = SEEDINGS[init](sample if by_distance else data, k, stream.child("seeds"), progress)
     else:
         if callable(init):
-            init = init(source.values, k, random_state=np.random.RandomState(stream.key >> 32))
+            init = init(source.read_only(), k, random_state=np.random.RandomState(stream.key >> 32))
         centres = data.given_centres(init, k)
     return refine(sample, centres, stream.child("breaths"), progress) if refines else centres

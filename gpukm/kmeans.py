@@ -21,10 +21,6 @@ from gpukm.sources import Array, ArraySource
 _SETTINGS = [field.name for field in dataclasses.fields(Settings)]
 
 
-class _NotNumbers(ValueError, TypeError):
-    """Bad input is a ValueError here, and this kind is a TypeError in scikit-learn."""
-
-
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Exact K-means. One seed gives the same bits for any thread count, memory limit or instruction set.
 
@@ -107,10 +103,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         `callback` is given a `gpukm.Step` after each Lloyd update, and may raise `StopIteration` to end the fit there.
         """
         settings = Settings(**{name: getattr(self, name) for name in _SETTINGS})
+        if settings.starts_from_array:
+            settings = dataclasses.replace(settings, init=checks.as_rows(settings.init, "init").copy())
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function or None, not {callback!r}")
         rows = self._rows(X)
+        if hasattr(X, "columns"):
+            try:
+                validate_data(BaseEstimator(), X, skip_check_array=True)  # Its names are refused before the work.
+            except TypeError as error:
+                raise checks.NotNumbers(*error.args) from error
         source = ArraySource(rows, checks.as_weights(sample_weight, len(rows)))
         result = fitting.fit(source, settings, resolve_seed(self.random_state), callback, bool(self.verbose))
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
@@ -164,18 +167,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _rows(self, X: Any) -> Array:
         if scipy.sparse.issparse(X):
             raise ValueError("X is sparse, and only dense data is supported: pass X.toarray()")
-        if not isinstance(X, np.ndarray) or X.dtype == object:
-            try:
-                X = check_array(
-                    np.asarray(X) if isinstance(X, list | tuple) else X,
-                    ensure_all_finite=False,
-                    ensure_2d=False,
-                    allow_nd=True,
-                    ensure_min_samples=0,
-                    ensure_min_features=0,
-                )
-            except TypeError as error:
-                raise _NotNumbers(f"X must hold real numbers: {error}") from error
+        if hasattr(X, "columns") and 0 not in X.shape:
+            X = _table_values(X)
         return checks.as_rows(X)
 
     def _new_rows(self, X: Any) -> Array:
@@ -187,6 +180,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _table_values(table: Any) -> Array:
+    try:
+        return check_array(table, ensure_all_finite=False)
+    except (TypeError, ValueError) as error:
+        kinds = zip(table.columns, getattr(table, "dtypes", ()), strict=False)
+        suspects = [f"column {name!r} holds {kind}" for name, kind in kinds if getattr(kind, "kind", "f") not in "biuf"]
+        raise checks.NotNumbers(f"X must hold real numbers: {', '.join(suspects) or error}") from error
 
 
 def load(path: str | os.PathLike[str]) -> KMeans:

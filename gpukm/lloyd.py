@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 
 import numpy as np
 
@@ -28,10 +29,16 @@ class StopRule:
     def __init__(self, tol: float) -> None:
         self._tol = tol
         self._variance: float | None = None
+        self._sse: Fraction | float = math.inf
 
     def is_met(self, partition: Partition, shifts: Array) -> bool:
         if not (self._tol and shifts.any()):
             return not shifts.any()
+        if partition.refilled and not partition.weights().all():
+            # Weighted copies of a row can have a mean an ulp from it, and empty clusters would trade them for ever.
+            before, self._sse = self._sse, partition.sse()
+            if self._sse >= before:
+                return True
         if self._variance is None:
             self._variance = partition.variance()
         if math.fsum(shifts.tolist()) > self._tol * self._variance:

@@ -14,6 +14,8 @@ class Partition:
 
     def __init__(self, data: Dataset, centres: Array) -> None:
         self.data = data
+        self.refilled = False
+        """Whether the last update moved rows into empty clusters."""
         self._tracker = data.backend.tracker(data.index, centres)
         self._sums = data.backend.new_sums(len(centres), data.d, data.grid, data.threads)
         self.assign(centres)
@@ -35,6 +37,7 @@ class Partition:
 
     def update(self) -> Update:
         """Each cluster's weighted mean. Empty clusters take the rows that lie farthest from their centres."""
+        self.refilled = False
         if self._update:
             return self._update
         data, words = self.data, np.asarray(self._words)
@@ -46,6 +49,7 @@ class Partition:
         data, empty = self.data, np.flatnonzero(~occupied).astype(np.int32)
         rows, distances = data.top(len(empty), self._reach)
         if len(rows):
+            self.refilled = True
             taken = data.source.take(rows[np.lexsort((rows, -distances))])
             points, words = data.host.convert(taken.values, data.space), words.copy()
             before = np.asarray(data.backend.distances(points, self.centres)).argmin(axis=1).astype(np.int32)
@@ -61,7 +65,11 @@ class Partition:
         return self.data.with_blanks(block, self._tracker.labels(block))
 
     def errors(self) -> Totals:
-        return self.data.errors(self.centres, self.labels)
+        """Each cluster's SSE, over the rows that pull on its centre."""
+        data, centres = self.data, self.centres
+        return data.pulled_totals(
+            len(centres), self.labels, lambda block, labels: data.residuals(block, centres, labels)
+        )
 
     def sse(self) -> Fraction:
         return self.data.sse(self.centres, self.labels)

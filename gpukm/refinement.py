@@ -76,7 +76,7 @@ def _split(data: Dataset, solution: _Solution, count: int, stream: Stream) -> Ar
     """Split the `count` clusters with the largest errors, which are shuffled a little so that breaths differ."""
     claims = solution.errors * (1 + stream.child("claims").read(0, len(solution.errors)))
     parents = np.argsort(-claims, kind="stable")[: min(count, np.count_nonzero(solution.errors))]
-    spreads = np.sqrt(solution.errors[parents] / np.maximum(solution.weights[parents], 5e-324) * (3 / data.d))
+    spreads = np.sqrt(solution.errors[parents] / solution.weights[parents] * (3 / data.d))
     nudges = (stream.read(0, len(parents) * data.d).reshape(-1, data.d) - 0.5) * (NUDGE * spreads[:, None])
     centres = np.concatenate([solution.centres, solution.centres[parents] + nudges])
     centres[parents] -= nudges
@@ -134,4 +134,4 @@ def _deletion_costs(partition: Partition, neighbours: Array) -> Array:
         others = (backend.residuals(rows, centres, backend.take(neighbour, labels)) for neighbour in neighbours)
         return np.maximum(functools.reduce(np.minimum, others) - backend.residuals(rows, centres, labels), 0)
 
-    return data.totals(len(centres), partition.labels, detours).by_cluster()
+    return data.pulled_totals(len(centres), partition.labels, detours).by_cluster()

@@ -9,7 +9,7 @@ from gpukm.sampling import random_rows
 from gpukm.sources import Array, Block, Source
 
 MOST_CANDIDATES = 16
-DENSITY_ROWS, DENSITY_ROWS_A_CENTRE = 2048, 16
+DENSITY_ROWS, DENSITY_VALUES, DENSITY_ROWS_A_CENTRE = 2048, 1 << 19, 16
 _DENSITY_BATCH = 64
 """Rows whose distances to the whole sample are held at once."""
 
@@ -57,7 +57,7 @@ def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
 
     A row is passed over if its neighbourhood overlaps a pick's. When all have been, the farthest row is next.
     """
-    points = data.points(np.sort(random_rows(data, _density_rows(data.n, k), stream)))
+    points = data.points(np.sort(random_rows(data, _density_rows(data.n, data.d, k), stream)))
     neighbour, batch = min(len(points) - 1, max(1, len(points) // (2 * k))), _DENSITY_BATCH
     radii = np.empty(len(points))
     for start in progress.steps("seeding", range(0, len(points), batch)):
@@ -75,13 +75,13 @@ def densest(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
     return data.as_centres(points[picks])
 
 
-def _density_rows(n: int, k: int) -> int:
-    return min(n, max(DENSITY_ROWS, DENSITY_ROWS_A_CENTRE * k))
+def _density_rows(n: int, d: int, k: int) -> int:
+    return min(n, max(min(DENSITY_ROWS, DENSITY_VALUES // d), DENSITY_ROWS_A_CENTRE * k))
 
 
 def density_bytes(source: Source, k: int) -> int:
     n, d = source.shape
-    return _density_rows(n, k) * (24 * d + 24 * _DENSITY_BATCH)
+    return _density_rows(n, d, k) * (24 * d + 24 * _DENSITY_BATCH)
 
 
 def _filled(centres: Array, k: int) -> Array:

@@ -52,6 +52,12 @@ class ArraySource:
     def take(self, rows: Array) -> Block:
         return self._cut(0, rows)
 
+    def read_only(self) -> Array:
+        """The rows, for a user's function."""
+        view = self.values.view()
+        view.flags.writeable = False
+        return view
+
     def _cut(self, start: int, rows: Any) -> Block:
         return Block(start, self.values[rows], None if self.weights is None else self.weights[rows])
 

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 LOWEST_UNIT, HIGHEST_UNIT = -1074, 970
 """The exponents of the finest and coarsest word for which float64 has a splitter."""
+USUAL_WORDS = 3
+"""The words in a sum that a backend's plan leaves room for. Data with a wide range of exponents needs more."""
 _COPIES_BYTES = 64 << 20
 """Threads add into copies of their own, up to this much in all. Past it, adding is too small a part to matter."""
 

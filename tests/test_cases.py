@@ -145,3 +145,29 @@ def test_a_sentinel_does_not_end_the_fit_early(size, dtype):
         clean = gpukm.KMeans(15, random_state=seed).fit(X)
         spoiled = gpukm.KMeans(16, random_state=seed).fit(np.vstack([X, np.full((1, 2), 1e30, dtype)]))
         assert spoiled.inertia_ == pytest.approx(clean.inertia_, rel=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@pytest.mark.parametrize("init", INITS)
+def test_a_cluster_of_nothing_but_zero_rows_is_not_split(init):
+    X = np.float32([[0, 2], [2, 0], [0, 0], [0, 0]])
+    for seed in range(20):
+        assert gpukm.KMeans(3, init=init, metric="cosine", random_state=seed).fit(X).inertia_ == pytest.approx(2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_weighted_copies_of_too_few_rows_end_soon(metric):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, weights = np.repeat(10 * rng.standard_normal((3, 4)), 100, axis=0), np.exp(8 * rng.standard_normal(300))
+        with pytest.warns(ConvergenceWarning, match="only 3 distinct clusters.*too few distinct rows"):
+            model = gpukm.KMeans(5, metric=metric, random_state=0).fit(X, sample_weight=weights)
+        assert model.n_iter_ <= 10
+
+
+def test_the_largest_float32_as_a_mark_for_no_data():
+    X = generate.mixture(300, 2)
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = -np.finfo(np.float32).max
+    for seed in range(5):
+        model = gpukm.KMeans(3, random_state=seed).fit(X)
+        np.testing.assert_array_equal(model.labels_, naive.distances(X, model.cluster_centers_).argmin(axis=1))

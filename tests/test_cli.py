@@ -93,6 +93,8 @@ def test_predict_repeats_the_labels(run):
         ("fit X.npy -k 2 -o out --memory 1kB", "too small"),
         ("fit X.npy -k 2 -o out --init out/model.npz", "init must have shape"),
         ("fit X.npy -k 2 -o out --weights out/labels.npy", "is an input"),
+        ("fit X.npy -k 2 -o out --init typo.npz", "typo.npz is neither a file"),
+        ("demo -o out/summary.json", "must end in .png"),
         ("predict X.npy X.npy -o new", "X.npy is not a gpukm model"),
         ("predict out/model.npz narrow.npy -o new", "has 2 columns"),
         ("predict out/model.npz X.npy -o out", "holds a fit"),

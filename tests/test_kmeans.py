@@ -99,3 +99,15 @@ def test_a_data_frame_keeps_its_column_names():
     np.testing.assert_array_equal(model.cluster_centers_, gpukm.KMeans(5, random_state=0).fit(X).cluster_centers_)
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[list("fedcba")])
+
+
+def test_centres_and_weights_may_come_from_a_frame_of_mixed_dtypes():
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1] > 0, "c": np.arange(len(X)) % 3}).convert_dtypes()
+    values = frame.to_numpy(float)
+    mixed = gpukm.KMeans(4, init=frame[:4]).fit(frame, sample_weight=frame["c"].astype(object))
+    assert mixed.inertia_ == gpukm.KMeans(4, init=values[:4]).fit(values, sample_weight=values[:, 2]).inertia_
+
+
+def test_a_callable_init_cannot_change_the_rows():
+    with pytest.raises(ValueError, match="read-only"):
+        gpukm.KMeans(2, init=lambda rows, k, random_state: rows.sort(axis=0)).fit(X)

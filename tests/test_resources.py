@@ -80,3 +80,18 @@ def peak_unlimited(X):
 def test_many_centres_within_256_megabytes():
     with gpukm.limits(memory="256MB"):
         assert peak_bytes(generate.mixture(500_000, 4), 5000) <= 256e6
+
+
+def test_a_limit_counts_the_longer_sums_of_a_wide_range_of_exponents():
+    X = np.random.default_rng(0).random((20_000, 256))
+    X[0, 0] = 1e-300
+    with gpukm.limits(2, "14MB"), pytest.raises(ValueError, match="too small"):
+        gpukm.KMeans(200, init=X[:200]).fit(X)
+    with gpukm.limits(2, "45MB"):
+        assert peak_bytes(X, 200, init="random", refine=False, n_init=1) <= 45e6
+
+
+def test_density_takes_fewer_rows_when_they_are_wide():
+    X = np.random.default_rng(0).integers(255, size=(2000, 10_000), dtype=np.uint8)
+    with gpukm.limits(n_threads=1):
+        assert peak_bytes(X, 2, init="density", refine=False) <= X.nbytes + 64e6

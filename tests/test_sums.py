@@ -58,7 +58,5 @@ def test_moving_rows_away_and_back_restores_every_bit():
 def test_totals_are_exact_over_the_whole_exponent_range():
     terms = np.append(np.ldexp(np.random.default_rng(0).random(2070), np.arange(-1074, 996)), [0, 5e-324])
     data = dataset(np.ones((len(terms), 1)))
-    totals = data.totals(
-        1, lambda block: np.zeros(len(block.values), np.int32), lambda block, _: terms[block.start : block.stop]
-    )
+    totals = data.totals(1, lambda block: (terms[block.start : block.stop], data.all_in_one(block)))
     assert totals.total == sum(map(Fraction, terms))

@@ -71,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with gpukm.limits(args.threads, args.memory):
             summary, text = args.run(args)
+        print(json.dumps(summary) if args.json else text, flush=True)
     except (ValueError, OSError, MemoryError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
         print("gpukm: error:", *(named or str(error) or "out of memory").splitlines(), file=sys.stderr)
@@ -78,5 +79,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("gpukm: interrupted", file=sys.stderr)
         return INTERRUPTED
-    print(json.dumps(summary) if args.json else text)
     return 0

@@ -28,7 +28,9 @@ LABELS, MODEL, SUMMARY = "labels.npy", "model.npz", "summary.json"
 def fit(args: Namespace) -> tuple[Summary, str]:
     """Cluster the rows of a file."""
     init, metric = args.init, args.metric or Settings.metric
-    if init not in INITS and os.path.exists(init):
+    if init not in INITS:
+        if not os.path.exists(init):
+            raise ValueError(f"--init {init} is neither a file nor one of {', '.join(INITS)}")
         start = model.read(init)
         init, metric = start.centres, args.metric or start.settings.metric
     refine = "auto" if args.refine is None else args.refine

@@ -19,6 +19,8 @@ def demo(args: Namespace) -> tuple[Summary, str]:
     """Cluster the pixels of a photo by colour, and draw the result."""
     from PIL import Image
 
+    if args.output.suffix.lower() != ".png":
+        raise ValueError(f"the picture is a PNG, so its name must end in .png, unlike {args.output}")
     package = importlib.util.find_spec("sklearn")
     if package is None or package.origin is None:
         raise ValueError("the demo's photo comes with scikit-learn: pip install scikit-learn")

@@ -79,13 +79,13 @@ def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitter
     """Add each non-negative term to sums[label], which is int64 [words]."""
     for i in range(len(terms)):
         rest, label = splat(terms[i], 1), np.uint64(labels[i])
-        word = exact.top_word(total(view(rest, np.int64)), lowest, word_bits)
+        word = exact.top_word(total(view(rest, np.int64)), lowest, word_bits, len(splitters))
         while True:
             for _ in range(3):  # Enough for any term unless words are very short, and it spares a branch.
                 units, rest = exact.split(rest, splat(splitters[np.uint64(word)], 1))
                 sums[label, np.uint64(word)] += total(units)
                 word = max(word - 1, 0)
-            if total(rest) == 0:
+            if not abs(total(rest)) > 0:
                 break
 
 

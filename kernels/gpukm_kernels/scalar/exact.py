@@ -26,9 +26,9 @@ def split(term: Lane, splitter: Lane) -> tuple[Lane, Lane]:
     return double_bits(shifted) - double_bits(splitter), term - (shifted - splitter)
 
 
-def top_word(bits: int, lowest: int, word_bits: int) -> int:
+def top_word(bits: int, lowest: int, word_bits: int, words: int) -> int:
     """The highest word that a non-negative term with these bits reaches."""
-    return max(int(((bits >> 52) - 1022 - lowest - 0.5) * (1 / word_bits)), 0)
+    return min(max(int(((bits >> 52) - 1022 - lowest - 0.5) * (1 / word_bits)), 0), words - 1)
 
 
 def _two_sum(a: Lane, b: Lane) -> tuple[Lane, Lane]:

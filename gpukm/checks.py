@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpukm import exchange
 from gpukm.sources import Array, Block
 
 MOST_COLUMNS = 1 << 20
@@ -24,7 +25,7 @@ class NotNumbers(ValueError, TypeError):
 def _as_numbers(given: Any, name: str) -> Array:
     if np.ma.is_masked(given):
         raise ValueError(f"{name} has masked values: fill them, or drop their rows")
-    numbers = np.asarray(given)
+    numbers = np.asarray(exchange.adopt(given, name))
     if numbers.dtype == object:
         try:
             return numbers.astype(np.float64)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm import backends, checks
+from gpukm import checks, selection
+from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.lloyd import StopRule, lloyd
 from gpukm.model import Model
@@ -22,6 +23,9 @@ from gpukm.sampling import coreset, sample_bytes
 from gpukm.seeding import SEEDINGS, density_bytes
 from gpukm.settings import Settings
 from gpukm.sources import Array, ArraySource, Space
+
+USUAL_UPDATES, USUAL_REFINING_UPDATES = 30, 300
+"""For judging a job's size."""
 
 
 class Step(NamedTuple):
@@ -66,10 +70,31 @@ class _Run(NamedTuple):
 def fit(
     source: ArraySource, settings: Settings, seed: int, callback: Callback | None = None, verbose: bool = False
 ) -> Fit:
-    k, space = int(settings.n_clusters), Space.of(source.dtype, settings.metric)
+    k = int(settings.n_clusters)
     if k > source.shape[0]:
         raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
-    backend = backends.select(settings.backend)
+    passes = min(settings.max_iter, USUAL_UPDATES) * settings.restarts
+    small_steps = settings.restarts * (k * (not settings.starts_from_array) + USUAL_REFINING_UPDATES * settings.refines)
+    backend, source = selection.place(settings.backend, source, selection.Job(k, passes, small_steps))
+    reported, last = (-1, 0), None
+
+    def report(step: Step) -> None:
+        """A job that is begun again repeats its steps exactly, and the callback has seen those."""
+        nonlocal reported, last
+        if callback and step[:2] > reported:
+            reported = last = step[:2]
+            callback(step)
+            last = None  # It did not end the fit.
+        elif step[:2] == last:
+            raise StopIteration
+
+    return backend.run(lambda: _fit(source, settings, seed, backend, callback and report, verbose))
+
+
+def _fit(
+    source: ArraySource, settings: Settings, seed: int, backend: Backend, callback: Callback | None, verbose: bool
+) -> Fit:
+    k, space = int(settings.n_clusters), Space.of(source.dtype, settings.metric)
     data = Dataset(source, space, k, backend, reserved=_start_bytes(source, settings))
     checks.check_scale(data.largest, data.heaviest)
     best = labels = None

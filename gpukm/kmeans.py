@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from gpukm import checks, files, fitting, model
+from gpukm import checks, exchange, files, fitting, model
 from gpukm.prediction import Predictor
 from gpukm.randomness import resolve_seed
 from gpukm.settings import Settings, check_choice
@@ -47,11 +47,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     refine : bool or "auto", default="auto"
         Move centres out of local optima before the last Lloyd run. "auto" does unless `init` is an array.
     backend : "auto", "cpu" or "cuda", default="auto"
+        "auto" runs where X is if that is a GPU, and otherwise where it expects the job to end sooner.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        float32 for float32 and float16 input, otherwise float64.
+        float32 for float32 and float16 input, otherwise float64. For X on a GPU, arrays are of its kind.
     labels_ : int32 ndarray of shape (n_samples,)
         Equal to `predict(X)`.
     inertia_ : float
@@ -118,18 +119,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         result = fitting.fit(source, settings, resolve_seed(self.random_state), callback, bool(self.verbose))
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
         self._adopt(result.model)
-        self.labels_ = result.labels
+        self.cluster_centers_, self.labels_ = exchange.like(X, result.model.centres), exchange.like(X, result.labels)
         if result.warning:
             warnings.warn(result.warning, ConvergenceWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, ties to the lowest."""
-        return self._predictor().labels(self._new_rows(X))
+        return exchange.like(X, self._predictor().labels(self._new_rows(X)))
 
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre. For cosine, it is the distance between unit vectors."""
-        return self._predictor().distances(self._new_rows(X))
+        return exchange.like(X, self._predictor().distances(self._new_rows(X)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances from the rows to their nearest centres."""
@@ -146,7 +147,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Write the model, without `labels_`, for `gpukm.load`. If this fails, an earlier file is kept."""
         check_is_fitted(self)
         columns = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
-        centres = np.asarray(self.cluster_centers_)
+        centres = checks.as_rows(self.cluster_centers_, "cluster_centers_")
         settings = dataclasses.replace(self._settings, n_clusters=len(centres))
         saved = model.Model(
             centres, settings, self.seed_, self.inertia_, self.n_iter_, self.converged_, self.backend_, columns
@@ -167,6 +168,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _rows(self, X: Any) -> Array:
         if scipy.sparse.issparse(X):
             raise ValueError("X is sparse, and only dense data is supported: pass X.toarray()")
+        if exchange.on_device(X):
+            return checks.check_shape(exchange.adopt(X))
         if hasattr(X, "columns") and 0 not in X.shape:
             X = _table_values(X)
         return checks.as_rows(X)

@@ -45,6 +45,16 @@ def limits(n_threads: int | None = None, memory: int | str | None = None) -> Ite
         _limits.reset(token)
 
 
+@contextlib.contextmanager
+def unlimited_memory() -> Iterator[None]:
+    """For small work of gpukm's own, which a limit meant for the user's job might refuse."""
+    token = _limits.set(_limits.get()._replace(memory=None))
+    try:
+        yield
+    finally:
+        _limits.reset(token)
+
+
 def _parse_size(size: int | str) -> int:
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", str(size).lower())
     amount = 0.0

@@ -36,11 +36,11 @@ class Source(Protocol):
         """This process's rows, at most `size` to a block."""
 
     def take(self, rows: Array) -> Block:
-        """The rows with these global numbers, as one block that starts at 0."""
+        """The rows with these global numbers, as one block on the host that starts at 0."""
 
 
 class ArraySource:
-    """An array or a memory map, which is never written to or copied whole."""
+    """An array, a memory map or a device's array, which is never written to or copied whole."""
 
     def __init__(self, values: Array, weights: Array | None = None) -> None:
         self.values, self.weights = values, weights
@@ -50,11 +50,12 @@ class ArraySource:
         return [self._cut(start, slice(start, start + size)) for start in range(0, self.shape[0], size)]
 
     def take(self, rows: Array) -> Block:
-        return self._cut(0, rows)
+        block = self._cut(0, rows)
+        return block._replace(values=np.asarray(block.values))
 
     def read_only(self) -> Array:
         """The rows, for a user's function."""
-        view = self.values.view()
+        view = np.asarray(self.values).view()
         view.flags.writeable = False
         return view
 

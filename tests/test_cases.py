@@ -18,26 +18,31 @@ def sorted_centres(model):
     return np.sort(model.cluster_centers_.ravel()).tolist()
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_distances_do_not_cancel():
     X = np.array([[4096, 4096], [4096.5, 4096]], np.float32)
     assert gpukm.KMeans(2, init=X).fit(X).transform(X.copy()).tolist() == [[0, 0.5], [0.5, 0]]
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_sse_does_not_cancel():
     assert gpukm.KMeans(2).fit(column([2047.75, 2048.25, -2047.75, -2048.25], np.float32)).inertia_ == 0.25
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_float16_sums_do_not_overflow():
     model = gpukm.KMeans(2).fit(column([50] * 2000 + [-50] * 2000, np.float16))
     assert (sorted_centres(model), model.inertia_) == ([-50, 50], 0)
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_uint8_differences_do_not_wrap():
     X = np.array([[0, 0], [240, 16]], np.uint8)
     assert gpukm.KMeans(2, init=X).fit(X).transform(X)[0, 1] == pytest.approx(240.5327, abs=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("each_backend")
 def test_a_sentinel_costs_small_centres_no_digits(dtype):
     small = generate.blobs([[0.001], [0.002]], 500, spread=1e-6, dtype=dtype)
     model = gpukm.KMeans(3, random_state=0).fit(np.vstack([small, column([1e30], dtype)]))
@@ -45,6 +50,7 @@ def test_a_sentinel_costs_small_centres_no_digits(dtype):
     assert sorted_centres(model) == [*means, dtype(1e30)]
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_weights_reach_centres_and_sse():
     model = gpukm.KMeans(2).fit(column([0, 4, 100, 104]), sample_weight=[3, 1, 1, 3])
     assert (sorted_centres(model), model.inertia_) == ([1, 103], 24)
@@ -52,6 +58,7 @@ def test_weights_reach_centres_and_sse():
 
 @pytest.mark.parametrize("init", INITS)
 @pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.usefixtures("each_backend")
 def test_a_row_of_no_weight_gets_no_centre(init, refine):
     X, weights = column([0] * 50 + [10] * 50 + [1e6]), [1] * 100 + [0]
     for seed in range(20):
@@ -59,6 +66,7 @@ def test_a_row_of_no_weight_gets_no_centre(init, refine):
         assert sorted_centres(model) == [0, 10]
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_padding_never_wins():
     model = gpukm.KMeans(3, init=np.eye(3), metric="cosine").fit(np.eye(3))
     assert model.predict([[-1, -2, -3]]).tolist() == [0]
@@ -66,6 +74,7 @@ def test_padding_never_wins():
 
 @pytest.mark.parametrize("init", INITS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("each_backend")
 def test_fewer_distinct_rows_than_clusters(init, dtype):
     X = np.repeat(np.array([[0.1, 0.7], [3.3, -1], [9, 1e-3]], dtype), 100, axis=0)
     with pytest.warns(ConvergenceWarning, match="only 3 distinct clusters"):
@@ -75,6 +84,7 @@ def test_fewer_distinct_rows_than_clusters(init, dtype):
     assert np.isfinite(model.cluster_centers_).all()
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_an_empty_cluster_is_refilled():
     model = gpukm.KMeans(3, init=column([2, 7, 500])).fit(column(range(10)))
     assert np.bincount(model.labels_, minlength=3).min() > 0

@@ -54,6 +54,24 @@ def test_other_dtypes_equal_the_oracle(dtype, metric, small_blocks):
     assert_follows_oracle(X, X[:35], metric=metric)
 
 
+@pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@pytest.mark.parametrize("seed", [12, 13, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(14, 18))])
+@pytest.mark.parametrize("hardship", generate.HARDSHIPS)
+def test_updates_on_a_gpu_equal_the_oracle(hardship, seed, cupy, request):
+    if seed % 2:
+        request.getfixturevalue("small_blocks")
+    X, init, weights, metric = random_case(hardship, seed)
+    steps, oracle = [], naive.lloyd(np.asarray(X), init, weights, metric == "cosine")
+    model = gpukm.KMeans(len(init), init=init, max_iter=UPDATES, tol=0, metric=metric, backend="cuda")
+    model.fit(X, sample_weight=weights, callback=steps.append)
+    for step, expected in zip(steps, oracle, strict=False):
+        np.testing.assert_array_equal(step.centers, expected.centres, strict=True)
+    np.testing.assert_array_equal(model.labels_, expected.labels)
+    assert model.inertia_ == expected.sse
+
+
+@pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize("scale", [1e-135, 1e140])
 def test_extreme_float64_equals_the_oracle(scale, small_blocks):
     X = generate.mixture(300, 5, dtype=np.float64) * scale

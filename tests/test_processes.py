@@ -110,8 +110,3 @@ def test_eight_cold_starts_fill_one_cache_that_heals(python, printed_sse, tmp_pa
     for kernel in tmp_path.glob("*/*screen*"):
         kernel.write_bytes(kernel.read_bytes()[:1000])
     assert [start(), start()] == [True, False]
-
-
-def test_cuda_fails_by_name_where_there_is_none():
-    with pytest.raises(ValueError, match="backend='cuda' is not usable"):
-        gpukm.KMeans(2, backend="cuda").fit(np.eye(3))

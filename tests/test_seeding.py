@@ -3,7 +3,8 @@ import naive
 import numpy as np
 import pytest
 
-from gpukm import backends, sampling, seeding
+from gpukm import sampling, seeding
+from gpukm.backends.cpu import CpuBackend
 from gpukm.dataset import Dataset
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
@@ -11,7 +12,7 @@ from gpukm.sources import ArraySource, Space
 
 
 def dataset(X, weights=None):
-    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 16, backends.select("cpu"))
+    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 16, CpuBackend())
 
 
 def seeds(name, data, k, seed=0):

@@ -6,13 +6,13 @@ import naive
 import numpy as np
 import pytest
 
-from gpukm import backends
+from gpukm.backends.cpu import CpuBackend
 from gpukm.dataset import Dataset
 from gpukm.sources import ArraySource, Block, Space
 
 
 def dataset(X, weights=None):
-    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 1, backends.select("cpu"))
+    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 1, CpuBackend())
 
 
 def summed(data, labels, k):

@@ -27,6 +27,11 @@ def frame_around(source: Source, space: Space) -> Frame:
     return Frame(origin, 2.0 ** -max(exponent, -400))
 
 
+def group_size(k: int, smallest: int, most_groups: int) -> int:
+    """The least of `smallest` times a power of two that makes no more than so many groups."""
+    return smallest << (-(-k // (smallest * most_groups)) - 1).bit_length()
+
+
 def slot_order(centres: Array, size: int) -> Array:
     """Order the centres for groups of `size`, whose shared bound should be nearly as good as one for each centre."""
     labels, groups = counting(len(centres)), len(centres) // size

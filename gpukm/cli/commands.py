@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import gpukm
-from gpukm import backends, checks, files, fitting, model, resources
+from gpukm import checks, files, fitting, model, resources
 from gpukm.prediction import Predictor
 from gpukm.randomness import resolve_seed
 from gpukm.settings import INITS, Settings
@@ -58,7 +58,7 @@ def predict(args: Namespace) -> tuple[Summary, str]:
 
     predictor, k = Predictor(saved.centres, saved.settings.metric, args.backend), len(saved.centres)
     labels = predictor.labels(rows)
-    summary = {"k": k, "rows": len(rows), "sizes": _sizes(labels, k), "backend": predictor.backend.name}
+    summary = {"k": k, "rows": len(rows), "sizes": _sizes(labels, k), "backend": predictor.backend_name}
     _write(args.output, labels, summary, {})
     return summary, f"Labelled {len(rows):,} rows with {k} centres\nWrote {LABELS} and {SUMMARY} in {args.output}"
 
@@ -67,16 +67,22 @@ def info(args: Namespace) -> tuple[Summary, str]:
     """Show the backends and threads, and why any is unusable."""
     import numba
 
+    from gpukm import readiness
     from gpukm_kernels import folders
     from gpukm_kernels.cpu.isa import ISA
 
+    try:
+        gpu = readiness.cuda_backend().device
+        cuda = f"usable, on {gpu.name} (sm_{gpu.chip}, {gpu.total_bytes / 2**30:.0f} GiB)"
+    except readiness.Unusable as problem:
+        cuda = f"not usable: {problem}"
     summary = {
         "gpukm": gpukm.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "numba": numba.__version__,
         "cpu": f"usable, with {ISA.name} kernels",
-        "cuda": f"not usable: {backends.NO_CUDA}",
+        "cuda": cuda,
         "threads": resources.thread_count(),
         "kernel cache": str(folders.cache_root()),
     }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm.backends.cpu.blocks import aligned, frozen, padded, panels
-from gpukm.backends.geometry import slot_order
+from gpukm.backends.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
@@ -41,7 +41,7 @@ class Book:
     def __init__(self, centres: Array, frame: Frame, most_groups: int) -> None:
         k, d = centres.shape
         tiles = padded(k, TILE) // TILE
-        group_size = TILE << (-(-tiles // most_groups) - 1).bit_length()
+        size = group_size(k, TILE, most_groups)
         self.frame, self.centres = frame, centres
         self.codebook = Codebook(
             tiles=aligned((tiles, code_width(d) * TILE), np.int16),
@@ -49,9 +49,9 @@ class Book:
             scale=np.zeros(tiles * TILE, np.float32),
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),
-            group_drift=np.empty(-(-k // group_size), np.float32),
-            labels=slot_order(centres, group_size),
-            group_bits=group_size.bit_length() - 1,
+            group_drift=np.empty(-(-k // size), np.float32),
+            labels=slot_order(centres, size),
+            group_bits=size.bit_length() - 1,
         )
         self.codebook.tiles[-1] = 0
         self._codes, self._framed = empty_codes(k, d), framing_scratch(frame)

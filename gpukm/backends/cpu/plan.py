@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gpukm import resources
+from gpukm.backends import budget
 from gpukm.backends.cpu import codes
 from gpukm.backends.cpu.blocks import padded
 from gpukm.sources import Source
@@ -43,20 +44,12 @@ def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     code_bytes = codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
     block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
-    # Slots take 4 bytes a row, the labels that are returned 4, the weights' float64 copy 8, and padding a little.
-    essential = 17 if source.weighted else 9
-    cache = source.dtype.itemsize * d + 32 - essential
+    cache = budget.cache_bytes(source)
 
     limit = resources.memory_limit()
     if limit is not None:
-        needed = reserved + essential * n + 96 * k * (d + TILE)
         scratch = 20 * d + code_bytes + 96
-        if limit < needed + TILE * scratch:
-            raise ValueError(
-                f"a memory limit of {limit:,} bytes is too small for {n:,} rows, {d:,} columns and {k:,} centres: "
-                f"this job needs at least {needed + TILE * scratch:,}"
-            )
-        spare = limit - needed
+        spare = budget.spare_bytes(source, k, limit, reserved, TILE * scratch)
         threads = max(1, min(threads, spare // 4 // (TILE * scratch + 32 * k * d)))
         block_rows = min(block_rows, spare // 4 // threads // scratch)
         cache = min(cache, spare // 2 // n)
@@ -66,10 +59,7 @@ def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
     block_rows = padded(-(-n // count), TILE)
 
-    # Bounds come first, as they spare the codes from being read, but they may have only half if the codes need more.
-    wanted = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
-    groups = min(wanted, max(0, (max(cache - code_bytes, cache // 2) - 4) // 4))
-    bound_bytes = 4 + 4 * groups if groups else 0
-    coded_rows = min(n, n * (cache - bound_bytes) // code_bytes)
+    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
+    groups, coded_rows = budget.divide(n, cache, code_bytes, most_groups)
     chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
     return Plan(block_rows, chunk_rows, threads, coded_rows, groups)

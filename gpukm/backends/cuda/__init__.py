@@ -1,0 +1,153 @@
+"""The CUDA backend: CuPy's memory and streams, and Numba kernels from the cache."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from gpukm import resources
+from gpukm.backends.budget import TooLittleMemory
+from gpukm.backends.cpu.blocks import counting, padded
+from gpukm.backends.cuda import arrays, rows
+from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.backends.cuda.device import TO_HOST, Device, DeviceFull, covering
+from gpukm.backends.cuda.index import CudaIndex
+from gpukm.backends.cuda.seeder import CudaSeeder
+from gpukm.backends.cuda.sums import Adder
+from gpukm.backends.cuda.tracker import CudaTracker
+from gpukm.sources import Array, Block, Source, Space
+from gpukm.sums import Grid, Tally
+from gpukm_kernels.cuda.records import COUNTERS
+from gpukm_kernels.scalar.exact import PARTS
+
+T = TypeVar("T")
+
+USABLE_SHARE, SHRINKING = 0.9, 0.75
+"""A plan uses this share of the device's memory, and at most this share of the last plan's after running out."""
+KEY_SAMPLE = 1 << 14
+"""Keys that the host looks at, to choose a floor that leaves few rows to be sent."""
+TOTAL_COPIES = 256
+"""Totals, over all clusters and copies. With few clusters, copies keep atomics off each other's addresses."""
+
+
+class CudaBackend:
+    """See `gpukm.backends.seam.Backend`."""
+
+    name = "cuda"
+    threads = 1
+
+    def __init__(self, device: Device) -> None:
+        self.device, self._adder = device, Adder(device)
+        self._usable = min(int(USABLE_SHARE * device.total_bytes), resources.memory_limit() or device.total_bytes)
+
+    def run(self, job: Callable[[], T]) -> T:
+        with self.device.current():
+            while True:
+                try:
+                    result = job()
+                    self.device.stream().synchronize()
+                    return result
+                except DeviceFull:
+                    pass  # Leaving this clause frees the job's arrays.
+                except TooLittleMemory as error:
+                    if self._usable == resources.memory_limit():
+                        raise
+                    free = self.device.free_bytes()
+                    raise MemoryError(f"{self.device.name} has {free:,} bytes free, and {error.need}") from None
+                self._usable = int(min(SHRINKING * self._usable, USABLE_SHARE * self.device.free_bytes()))
+
+    def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CudaIndex:
+        return CudaIndex(self.device, source, space, k, self._usable, reserved)
+
+    def tracker(self, index: CudaIndex, centres: Array) -> CudaTracker:
+        return CudaTracker(index, centres, self._adder)
+
+    def seeder(self, index: CudaIndex, first: Array, weights: Array) -> CudaSeeder:
+        return CudaSeeder(index, first, weights)
+
+    def convert(self, values: DeviceArray, space: Space) -> DeviceArray:
+        return rows.convert(values, space)
+
+    def largest(self, points: DeviceArray) -> float:
+        out, size = arrays.zeros(self.device, (1,), np.float64), math.prod(points.shape)
+        self.device.launch(f"largest_{points.dtype.name}", self.device.striding(size), points, size, out)
+        return np.asarray(out).item()
+
+    def blank_rows(self, values: DeviceArray) -> Array:
+        directions, origin = rows.convert(values, Space(cosine=True, single=False)), np.zeros((1, values.shape[1]))
+        lengths = self.residuals(directions, origin, self.zero_labels(len(values)))
+        return self._reaching(1 - lengths, 0.5)[0]
+
+    def zero_labels(self, n: int) -> DeviceArray:
+        return arrays.zeros(self.device, (n,), np.int32)
+
+    def ones(self, n: int) -> DeviceArray:
+        return arrays.combine(self.device, n, "add", 1, 0)
+
+    def take(self, table: Array, labels: DeviceArray) -> DeviceArray:
+        return arrays.take(arrays.upload(self.device, table), labels)
+
+    def leaders(self, keys: DeviceArray, m: int, floor: float) -> tuple[Array, Array]:
+        step = len(keys) // KEY_SAMPLE
+        if step > 1 and 4 * m < len(keys):
+            sample = np.asarray(arrays.take(keys, arrays.upload(self.device, step * counting(KEY_SAMPLE))))
+            rank = min(KEY_SAMPLE, 3 * m // (2 * step) + 16)
+            guess = float(np.partition(sample, -rank)[-rank])
+            if guess > floor and len((found := self._reaching(keys, guess))[0]) >= m:
+                return found
+        return self._reaching(keys, floor)
+
+    def _reaching(self, keys: DeviceArray, floor: float) -> tuple[Array, Array]:
+        count, listed = self.zero_labels(1), arrays.empty(self.device, keys.shape, np.int32)
+        self.device.launch("select", covering(len(keys)), len(keys), keys, float(floor), count, listed)
+        listed = listed[: np.asarray(count).item()]
+        return np.asarray(listed, np.int64), np.asarray(arrays.take(keys, listed))
+
+    def distances(self, points: Array, centres: Array, roots: Array | None = None) -> Array:
+        device, (k, d) = self.device, centres.shape
+        points, columns = arrays.upload(device, points), arrays.upload(device, centres.T)
+
+        def measure(part: DeviceArray, out: DeviceArray) -> DeviceArray:
+            arguments = part, len(part), d, columns, k, int(roots is not None), int(out.dtype == np.float32), out, out
+            device.launch(f"all_pairs_{part.dtype.name}", device.striding(len(part) * k), *arguments)
+            return out
+
+        if not isinstance(roots, np.ndarray):
+            return measure(points, arrays.empty(device, (len(points), k), np.float64) if roots is None else roots)
+        step = max(1, min(len(points), min(1 << 28, self._usable // 16) // roots[0].nbytes))
+        landing = arrays.empty(device, (step, k), roots.dtype)
+        for start in range(0, len(points), step):
+            part = roots[start : start + step]
+            device.copy(part.ctypes.data, measure(points[start : start + step], landing).ptr, part.nbytes, TO_HOST)
+        return roots
+
+    def residuals(self, points: DeviceArray, centres: Array, labels: DeviceArray) -> DeviceArray:
+        device, (n, d) = self.device, points.shape
+        out, centres = arrays.empty(device, (n,), np.float64), arrays.upload(device, centres)
+        device.launch(f"residuals_{points.dtype.name}", device.striding(PARTS * n), points, n, d, centres, labels, out)
+        return out
+
+    def new_sums(self, k: int, d: int, grid: Grid, threads: int) -> Tally:
+        return Tally(functools.partial(arrays.zeros, self.device), (k, len(grid.units), padded(d + 1, PARTS)), 1)
+
+    def add_rows(
+        self, points: DeviceArray, weights: DeviceArray | None, after: DeviceArray, grid: Grid, words: DeviceArray
+    ) -> None:
+        labels, counters = (
+            arrays.upload(self.device, counting(len(words))),
+            arrays.zeros(self.device, (COUNTERS,), np.int64),
+        )
+        self._adder.move(points, weights, rows.first(len(points)), after, after, labels, counters, grid, words)
+
+    def new_totals(self, k: int, grid: Grid, threads: int) -> Tally:
+        return Tally(functools.partial(arrays.zeros, self.device), (max(1, TOTAL_COPIES // k), k, len(grid.units)), 1)
+
+    def add_terms(self, terms: DeviceArray, labels: DeviceArray, grid: Grid, words: DeviceArray) -> None:
+        self._adder.add_terms(terms, labels, grid, words)
+
+    def uniforms(self, key: int, block: Block) -> DeviceArray:
+        out = arrays.empty(self.device, (len(block.values),), np.float64)
+        self.device.launch("uniforms", covering(len(out)), len(out), np.uint64(key), block.start, out)
+        return out

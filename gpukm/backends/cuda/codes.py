@@ -1,0 +1,53 @@
+"""Room for the codes of rows, and the codes of centres."""
+
+import numpy as np
+
+from gpukm.backends.cpu.blocks import padded
+from gpukm.backends.cuda import arrays
+from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.backends.cuda.device import Device
+from gpukm.backends.cuda.plan import Screen
+from gpukm.backends.geometry import group_size, slot_order
+from gpukm.sources import Array
+from gpukm_kernels.cuda.records import COUNTERS, PEAKS, Codebook, Codes, Frame
+from gpukm_kernels.scalar.error import FAR
+from gpukm_kernels.scalar.exact import PARTS
+
+
+def empty_codes(device: Device, n: int, screen: Screen) -> Codes:
+    values = arrays.empty(device, (n, screen.width), np.float16 if screen.half else np.float32)
+    scale, norm = arrays.empty(device, (n,), np.float32), arrays.empty(device, (n * screen.half,), np.float32)
+    return Codes(values, scale, norm, screen.width, screen.half)
+
+
+class Book:
+    """The codes of k centres that move, in slots that do not, and the record of the pass that searches them."""
+
+    def __init__(
+        self, device: Device, centres: Array, frame: Frame, screen: Screen, most_groups: int, grouped: bool
+    ) -> None:
+        self._device, self._frame, self._screen = device, frame, screen
+        k, size = len(centres), group_size(len(centres), screen.smallest_group, most_groups)
+        slots = padded(k, screen.tile)
+        # One allocation, so that one call clears it and one copy reads the counters with the next update's shifts.
+        self._record = arrays.empty(device, (PEAKS // 2 + COUNTERS + k,), np.int64)
+        self.report = self._record[PEAKS // 2 :]
+        self.shifts = self.report[COUNTERS:]
+        self.codebook = Codebook(
+            values=arrays.zeros(device, (slots, screen.width), np.float16 if screen.half else np.float32),
+            terms=arrays.upload(device, np.tile(np.array([0, 0, FAR * FAR, FAR * FAR], np.float32), slots // 2)),
+            drift=arrays.empty(device, (k,), np.float32),
+            labels=arrays.upload(device, slot_order(centres, size) if grouped else np.arange(k, dtype=np.int32)),
+            peaks=self._record,
+            k=k,
+            groups=-(-k // size),
+            group_bits=size.bit_length() - 1,
+        )
+        self.centres: DeviceArray | None = None
+
+    def aim(self, centres: DeviceArray) -> None:
+        device, screen, previous = self._device, self._screen, centres if self.centres is None else self.centres
+        device.clear(self._record.ptr, self.shifts.ptr - self._record.ptr)
+        arguments = centres, previous, centres.shape[1], self._frame, screen.width, screen.half, self.codebook
+        device.launch("aim", device.striding(PARTS * len(centres)), *arguments)
+        self.centres = centres

@@ -1,0 +1,51 @@
+"""Taking other libraries' device arrays with no copy, and giving results back as their kind."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from gpukm.sources import Array
+
+_CUDA, _CUDA_MANAGED = 2, 13
+"""DLPack's numbers for these kinds of memory."""
+
+
+def on_device(array: Any) -> bool:
+    foreign = hasattr(array, "__dlpack_device__") and not isinstance(array, np.ndarray)
+    return foreign and array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
+
+
+def adopt(array: Any, name: str = "X") -> Any:
+    """A device array as the CUDA backend's own kind, and anything else as it is."""
+    if not on_device(array):
+        return array
+    from gpukm.backends.cuda import arrays, device
+
+    try:
+        view = device.borrow(array.detach() if getattr(array, "requires_grad", False) else array)
+    except ImportError as error:
+        raise ValueError(f"{name} is on a GPU, and reading it there needs CuPy: {device.INSTALLING}") from error
+    if view.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold integers, float16, float32 or float64, not values of dtype {view.dtype}")
+    return arrays.DeviceArray(device.device(view.device.id), view, view.data.ptr, view.shape, view.dtype, view.strides)
+
+
+def like(X: Any, result: Array) -> Any:
+    """A whole result, as NumPy's array or else as the kind of device array that X is."""
+    if not on_device(X):
+        return result
+    from gpukm.backends.cuda import arrays, device
+
+    gpu = device.device(X.__dlpack_device__()[1])
+    with gpu.current():
+        result = arrays.upload(gpu, result)
+        exported = gpu.export(result.owner, result.shape, result.dtype)
+        if isinstance(X, type(exported)):
+            return exported
+        if hasattr(X, "__array_namespace__"):
+            return X.__array_namespace__().from_dlpack(exported)
+        packages = (importlib.import_module(kind.__module__.partition(".")[0]) for kind in type(X).__mro__)
+        return next(
+            (package.from_dlpack(exported) for package in packages if hasattr(package, "from_dlpack")), exported
+        )

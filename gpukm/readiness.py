@@ -1,0 +1,96 @@
+"""Whether the CUDA backend can be used here, and how to fix it if not.
+
+The backend has been verified by executing its code on a CPU, but not yet on a card. So its first use on each machine
+is a few small fits, whose every bit is compared with the CPU's.
+"""
+
+import contextlib
+import hashlib
+import platform
+import threading
+
+import numpy as np
+
+from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cuda import CudaBackend, device
+from gpukm.backends.seam import Backend
+from gpukm.dataset import Dataset
+from gpukm.lloyd import lloyd
+from gpukm.partition import Partition
+from gpukm.progress import Progress
+from gpukm.randomness import Stream
+from gpukm.resources import unlimited_memory
+from gpukm.seeding import kmeans_plus_plus, random_centres
+from gpukm.sources import ArraySource, Space
+from gpukm_kernels import folders
+from gpukm_kernels.cuda import catalogue
+
+_TRIALS = [
+    # Rows, columns, centres, dtype, cosine. Between them they reach every screen, and both widths of every sum.
+    (700, 3, 40, "float32", False),
+    (500, 21, 9, "uint8", False),
+    (400, 70, 70, "float64", True),
+    (900, 40, 520, "float32", False),
+]
+_verdicts: dict[device.Device, "Unusable | None"] = {}
+_deciding = threading.Lock()
+
+
+class Unusable(Exception):
+    def __init__(self, cause: str, absent: bool = False) -> None:
+        super().__init__(cause)
+        self.absent = absent
+        """The machine has no GPU or no CuPy, which is no fault."""
+
+
+def cuda_backend(number: int | None = None) -> CudaBackend:
+    """On this device, or CuPy's current one. Raises `Unusable`."""
+    try:
+        gpu = device.device(number)
+    except ModuleNotFoundError as error:
+        raise Unusable(f"{error.name} is not installed: {device.INSTALLING}", absent=True) from error
+    except Exception as error:  # A broken CuPy or driver raises many kinds.
+        cause = " ".join(str(error).split())
+        fix = "check that nvidia-smi shows a GPU, and a CUDA version no older than CuPy's"
+        raise Unusable(f"CuPy cannot reach a GPU ({cause}): {fix}", absent=True) from error
+    if gpu.chip < catalogue.OLDEST_CHIP:
+        raise Unusable(f"{gpu.name} has compute capability {gpu.chip / 10}, and 7.5 is the oldest supported")
+    with _deciding:
+        if gpu not in _verdicts:
+            _verdicts[gpu] = _examine(gpu)
+    if problem := _verdicts[gpu]:
+        raise problem
+    return CudaBackend(gpu)
+
+
+def _examine(gpu: device.Device) -> Unusable | None:
+    machine = hashlib.sha256(repr((platform.node(), gpu.name, gpu.driver)).encode()).hexdigest()[:16]
+    mark = catalogue.folder(gpu.chip) / f"passed-{machine}"
+    if mark.exists():
+        return None
+    with unlimited_memory():
+        expected, backend = _trial_results(CpuBackend()), CudaBackend(gpu)
+        try:
+            found = backend.run(lambda: _trial_results(backend))
+        except (catalogue.NoCompiler, MemoryError) as error:
+            raise Unusable(str(error)) from error  # Either may pass, so neither is a verdict.
+        except Exception as error:
+            return Unusable(f"its kernels, in {mark.parent}, fail on {gpu.name}: {error}")
+    if found != expected:
+        return Unusable(f"on {gpu.name} its results differ from the CPU's, which is a fault in gpukm: please report it")
+    with contextlib.suppress(OSError):
+        folders.publish(mark, b"")
+    return None
+
+
+def _trial_results(backend: Backend) -> list[object]:
+    results: list[object] = []
+    for n, d, k, dtype, cosine in _TRIALS:
+        rng, stream = np.random.default_rng(d), Stream(backend, d)
+        values = (rng.integers(4, size=(n, d)) + rng.random((n, d)) * (rng.random((n, 1)) < 0.5)).astype(dtype)
+        source = ArraySource(values, rng.random(n) if cosine else None)
+        data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean"), k, backend)
+        partition = Partition(data, (kmeans_plus_plus if k < 50 else random_centres)(data, k, stream, Progress(False)))
+        results += [shifts.tobytes() for shifts in lloyd(partition, 3)]
+        results += [partition.centres.tobytes(), partition.all_labels(None).tobytes(), partition.sse()]
+    return results

@@ -1,0 +1,107 @@
+"""Every variant of every kernel, and the cache of their compiled code.
+
+n, d and k are always run-time arguments, so the list is short and a machine with no GPU can compile all of it.
+"""
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from gpukm_kernels import folders
+from gpukm_kernels.cuda.records import SCREEN_THREADS, TENSOR_TILES, THREADS, ring_bytes
+
+OLDEST_CHIP, TENSOR_CHIP = 75, 80
+
+
+class NoCompiler(ValueError):
+    """A kernel is not in the cache, and cannot be compiled here."""
+
+
+class Variant(NamedTuple):
+    module: str
+    function: str
+    dtype: str = ""
+    """What its `Varied` pointers point to."""
+    threads: int = THREADS
+    shared_bytes: int = 0
+    """Dynamic shared memory."""
+    oldest_chip: int = OLDEST_CHIP
+
+
+_PLAIN = {
+    "coding": ["aim"],
+    "columns": ["combine", "truncate", "uniforms", "select"],
+    "reading": ["normalise"],
+    "bounds": ["sift", "conclude"],
+    "sums": ["add_terms", "average"],
+}
+_FOR_ROWS = {
+    "coding": ["encode"],
+    "reading": ["convert", "gather", "largest"],
+    "reference": ["residuals", "all_pairs", "verify"],
+    "seeding": ["weigh", "absorb"],
+    "sums": ["move"],
+}
+VARIANTS = {
+    **{name: Variant(module, name) for module, names in _PLAIN.items() for name in names},
+    **{
+        f"{name}_{dtype}": Variant(module, name, dtype)
+        for kernels, dtypes in (
+            (_FOR_ROWS, ("float32", "float64")),
+            ({"columns": ["take", "put"]}, ("int32", "float64")),
+        )
+        for module, names in kernels.items()
+        for name in names
+        for dtype in dtypes
+    },
+    "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS),
+    **{
+        f"tensor_screen_{tile}": Variant(
+            "tensor", f"tensor_screen_{tile}", "", SCREEN_THREADS, ring_bytes(tile), TENSOR_CHIP
+        )
+        for tile in TENSOR_TILES
+    },
+}
+
+
+def names(chip: int) -> list[str]:
+    """The variants for a compute capability, such as 90."""
+    return [name for name, variant in VARIANTS.items() if chip >= variant.oldest_chip]
+
+
+def folder(chip: int) -> Path:
+    """Where these sources' kernels are kept. It depends on no version of Python or of a library."""
+    return folders.cache_root() / f"sm_{chip}-{folders.source_digest('cuda')}"
+
+
+def cubin(name: str, chip: int) -> Path:
+    """A variant's machine code, with its PTX beside it. Only a miss needs the compiler."""
+    path = folder(chip) / f"{name}.cubin"
+    if path.exists():
+        return path
+    try:
+        from gpukm_kernels.cuda.compiler import compile_variant
+    except ImportError as error:
+        raise NoCompiler(
+            f"{path.parent} lacks the kernel {name}, and {error.name} is not installed to compile it: install gpukm's "
+            f"cuda12 or cuda13 extra, or run gpukm warm --arch sm_{chip} on a machine that has it"
+        ) from error
+
+    folders.announce(f"sm_{chip}", folder(chip))
+    ptx, code = compile_variant(name, chip)
+    try:
+        return _store(path, ptx, code)
+    except OSError:
+        return _store(Path(_spare_folder().name) / f"sm_{chip}" / path.name, ptx, code)
+
+
+def _store(path: Path, ptx: str, code: bytes) -> Path:
+    folders.publish(path.with_suffix(".ptx"), ptx.encode())
+    folders.publish(path, code)
+    return path
+
+
+@functools.cache
+def _spare_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="gpukm-")

@@ -1,0 +1,122 @@
+"""One thread's operations: those that `scalar/primitives.py` describes, and those on bits and memory.
+
+The compiler widens integers to 64 bits and Python floats to float64, so hot code casts. `inline_ptx` returns its "="
+operands and ignores the values given for them; a "+" operand miscompiles.
+"""
+
+import math
+from typing import Any
+
+from numba_cuda_mlir import cuda
+from numba_cuda_mlir.cuda import experimental, libdevice
+from numba_cuda_mlir.types import float32, float64, int32
+
+from gpukm_kernels.cuda.compiler import device
+from gpukm_kernels.scalar.primitives import Lane
+
+
+@device
+def where(condition: Lane, a: Lane, b: Lane) -> Lane:
+    return cuda.selp(condition, a, b)
+
+
+@device
+def lesser(a: Lane, b: Lane) -> Lane:
+    return where(a < b, a, b)
+
+
+@device
+def greater(a: Lane, b: Lane) -> Lane:
+    return where(a > b, a, b)
+
+
+@device
+def magnitude(a: Lane) -> Lane:
+    return abs(a)
+
+
+@device
+def sqrt(a: Lane) -> Lane:
+    return math.sqrt(a)
+
+
+@device
+def product(a: Lane, b: Lane) -> Lane:
+    return libdevice.dmul_rn(a, b)
+
+
+@device
+def fma(a: Lane, b: Lane, c: Lane) -> Lane:
+    return cuda.fma(a, b, c)
+
+
+multiply_add = fma
+
+
+@device
+def to_double(a: Lane) -> Lane:
+    return float64(a)
+
+
+@device
+def to_single(a: Lane) -> Lane:
+    return float32(a)
+
+
+@device
+def double_bits(a: Lane) -> Lane:
+    return libdevice.double_as_longlong(a)
+
+
+@device
+def double_of(bits: Lane) -> Lane:
+    return libdevice.longlong_as_double(bits)
+
+
+@device
+def single_bits(a: Lane) -> Lane:
+    return libdevice.float_as_int(a)
+
+
+@device
+def single_of(bits: Lane) -> Lane:
+    return libdevice.int_as_float(int32(bits))
+
+
+@device
+def lowest_bit(mask: Lane) -> Lane:
+    return libdevice.ffs(int32(mask)) - 1
+
+
+@device
+def add_to(pointer: Any, index: int, value: Lane) -> Lane:
+    """Atomically, returning what was there."""
+    return cuda.atomic.add(cuda.carray(pointer, index + 1), index, value)
+
+
+@device
+def raise_to(pointer: Any, index: int, value: Lane) -> None:
+    cuda.atomic.max(cuda.carray(pointer, index + 1), index, value)
+
+
+@device
+def lower_to(pointer: Any, index: int, value: Lane) -> None:
+    cuda.atomic.min(cuda.carray(pointer, index + 1), index, value)
+
+
+@device
+def read_single(address: int) -> Lane:
+    return experimental.inline_ptx("ld.global.nc.f32 %0, [%1];", "=f", 0, "l", address)
+
+
+@device
+def read_four(address: int) -> tuple[Lane, Lane, Lane, Lane]:
+    """float32 that no thread of this kernel writes, aligned to 16 bytes."""
+    return experimental.inline_ptx(
+        "ld.global.nc.v4.f32 {%0,%1,%2,%3}, [%4];", "=f", 0, "=f", 0, "=f", 0, "=f", 0, "l", address
+    )
+
+
+@device
+def write_single(address: int, value: Lane) -> None:
+    experimental.inline_ptx("st.global.f32 [%0], %1;", "l", address, "f", float32(value))

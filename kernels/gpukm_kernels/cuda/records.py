@@ -1,0 +1,142 @@
+"""The kernels' arguments, their memory layout and their tile sizes.
+
+Every field is 64 bits: an `int`, a `float`, or a pointer whose alias names what it points to. A record is passed as
+its fields in order. Frames, codes, slots and groups are the ideas that `cpu/records.py` describes.
+"""
+
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+I32: TypeAlias = Annotated[Any, "int32"]
+I64: TypeAlias = Annotated[Any, "int64"]
+F32: TypeAlias = Annotated[Any, "float32"]
+F64: TypeAlias = Annotated[Any, "float64"]
+Varied: TypeAlias = Annotated[Any, "varied"]
+"""A pointer to the dtype that names the kernel's variant."""
+Address: TypeAlias = Annotated[Any, "address"]
+"""A pointer that the kernel handles as an integer, in inline PTX."""
+
+THREADS = 256
+"""In a thread block, for all but the screens."""
+SCREEN_THREADS = 128
+"""In a block of a screen, which scores this many rows at once: 32 to a warp."""
+TENSOR_TILES = (32, 64, 128)
+"""The centres that a variant of the tensor-core screen scores at once."""
+DIRECT_TILE = 16
+SLAB_BYTES, STAGES = 64, 4
+"""The tensor-core screen copies this much of each row at a step, into a ring of this many buffers."""
+SEGMENT = 2048
+"""The most rows that a thread block sorts or queues in shared memory."""
+MOST_GROUPS = 32
+"""A row's groups are the bits of an int32."""
+CANDIDATES = 8
+"""Entries for a row in doubt: a count, and the slots of up to one fewer centres."""
+
+KINDS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
+"""The dtypes of `Strided`."""
+OPERATIONS = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "greater")
+"""The NumPy functions that `combine` does."""
+
+
+def ring_bytes(tile: int) -> int:
+    return STAGES * (SCREEN_THREADS + tile) * SLAB_BYTES
+
+
+class Strided(NamedTuple):
+    """Rows in any layout. Strides are in bytes."""
+
+    values: Address
+    kind: int
+    row_stride: int
+    column_stride: int
+    d: int
+
+
+class Listing(NamedTuple):
+    """Rows 0 to n, or if n is negative, items[:count[0]], which an earlier kernel has listed."""
+
+    items: I32
+    count: I32
+    n: int
+
+
+class Operand(NamedTuple):
+    """An array, or if that is absent, a constant."""
+
+    values: F64
+    present: int
+    constant: float
+
+
+class Frame(NamedTuple):
+    origin: F64
+    unit: float
+
+
+class Codes(NamedTuple):
+    values: Address
+    """If `half`, float16 [rows][width] that `scale` multiplies. Otherwise float32 [rows][width], as they are."""
+    scale: F32
+    norm: F32
+    """The squared length of scale × values, if `half`."""
+    width: int
+    """d, padded with zeros to a multiple of 8 if `half`."""
+    half: int
+
+
+class Codebook(NamedTuple):
+    values: Address
+    """float16 [slots][width], or float32 [slots / DIRECT_TILE][d][DIRECT_TILE]. Padding slots are zeros."""
+    terms: Address
+    """float32 [slots / 2][4]: for two slots, −2 times their scales, then their norms. Padding has a norm of FAR²."""
+    drift: F32
+    labels: I32
+    peaks: I32
+    """The bits of float32 maxima: each group's drift, and then `PEAK_RESIDUAL` and `PEAK_SCALE`."""
+    k: int
+    groups: int
+    group_bits: int
+
+
+PEAK_RESIDUAL, PEAK_SCALE, PEAKS = MOST_GROUPS, MOST_GROUPS + 1, MOST_GROUPS + 2
+EXTENT_SMALLEST, EXTENT_LARGEST, EXTENT_RESIDUAL, EXTENTS = range(4)
+"""int64 maxima of bits, from coding rows: the complement of the smallest magnitude, the largest, and ρ²."""
+
+
+class Bounds(NamedTuple):
+    slots: I32
+    upper: F32
+    lower: F32
+    """[groups][stride]."""
+    stride: int
+
+
+class Workspace(NamedTuple):
+    """Scratch for one block of rows."""
+
+    masks: I32
+    """[rows]: the groups to score, and then for a row in doubt, the groups that may hold its centre."""
+    best: I64
+    """[rows]: the least key so far, its group, and that group's second least score. See `screen.publish`."""
+    before: I32
+    """[rows]: the slot that each mover had."""
+    candidates: I32
+    """[rows][CANDIDATES]."""
+    slack: F32
+    """[5]."""
+    counters: I64
+    """Totals for a pass, at the places below."""
+
+
+MOVED, IRREGULAR, DOUBTS, MEASURED, TILES, RESCORED_TILES, ACCUMULATED, COUNTERS = range(8)
+"""Rows that changed cluster; means left to the host; rows in doubt; reference distances to settle them; tiles of 32
+rows scored, in the screen and again for doubts; and rows added to or taken from a sum."""
+
+
+class Sums(NamedTuple):
+    """See `scalar/exact.py`."""
+
+    words: I64
+    splitters: F64
+    length: int
+    """Words in a sum."""
+    padded: int

@@ -1,0 +1,233 @@
+"""Exact sums of rows and of terms, and their quotients. `scalar/exact.py` gives the method and the layout.
+
+Integer atomics commute, so their order changes no bit. They are slow on a busy address, though, so a thread adds runs
+of terms in registers, in the three highest words that they reach, and makes one atomic for each word of a run.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba_cuda_mlir import cuda
+from numba_cuda_mlir.cuda.experimental import consteval
+from numba_cuda_mlir.types import float32, float64, int32, int64
+
+from gpukm_kernels.cuda.compiler import device, unrolling
+from gpukm_kernels.cuda.primitives import add_to, double_bits, product, where
+from gpukm_kernels.cuda.reading import normalise_row
+from gpukm_kernels.cuda.records import (
+    ACCUMULATED,
+    F64,
+    I32,
+    I64,
+    IRREGULAR,
+    MOVED,
+    SEGMENT,
+    THREADS,
+    Listing,
+    Operand,
+    Sums,
+    Varied,
+)
+from gpukm_kernels.cuda.reference import squared_distance
+from gpukm_kernels.cuda.threads import (
+    WARP,
+    exact,
+    item,
+    part,
+    size,
+    team,
+    team_count,
+    thread,
+    thread_count,
+    warp_has_work,
+)
+from gpukm_kernels.scalar.exact import PARTS
+
+_BUCKETS, _BATCH, _LONGEST_RUN = 1024, 4, 64
+_TEAMS, _HISTOGRAM = THREADS // PARTS, _BUCKETS + 1
+_NO_UNITS = np.int64(0)
+
+Run: TypeAlias = tuple[int, int, int]
+"""Units of a word and of the two below it."""
+
+
+@device
+def _flush(run: Run, sums: Sums, place: int, top: int) -> None:
+    """`place` is that of word 0. Words that do not exist have no units."""
+    high, middle, low = run
+    if high:
+        add_to(sums.words, place + top * sums.padded, high)
+    if middle:
+        add_to(sums.words, place + (top - 1) * sums.padded, middle)
+    if low:
+        add_to(sums.words, place + (top - 2) * sums.padded, low)
+
+
+@device
+def _splitters(sums: Sums, top: int) -> tuple[float, float, float]:
+    return sums.splitters[top], sums.splitters[max(top - 1, 0)], sums.splitters[max(top - 2, 0)]
+
+
+@device
+def _extend(run: Run, term: float, splitters: Any, sums: Sums, place: int, top: int) -> Run:
+    high, rest = exact.split(term, splitters[0])
+    middle, rest = exact.split(rest, splitters[1])
+    low, rest = exact.split(rest, splitters[2])
+    word = top - 3
+    while rest != 0 and word >= 0:
+        units, rest = exact.split(rest, sums.splitters[word])
+        if units:
+            add_to(sums.words, place + word * sums.padded, units)
+        word -= 1
+    return run[0] + high, run[1] + middle, run[2] + low
+
+
+@device
+def _entry(at: int, movers: Listing, before: I32, after: I32) -> tuple[int, int]:
+    """(row, slot) to add, (~row, slot) to take out, or a slot of −1. A listed row has two entries."""
+    if movers.n >= 0:
+        return at, int64(after[at])
+    row = item(movers, at >> 1)
+    source, target = int64(before[row]), int64(after[row])
+    return where(at & 1 != 0, ~row, row), where(source == target, -1, where(at & 1 != 0, source, target))
+
+
+@device
+def _sort(first: int, last: int, movers: Listing, before: I32, after: I32, buckets: Any, rows: Any, slots: Any) -> int:
+    """Put entries in shared memory so that those of a slot lie together, and return their count."""
+    cuda.syncthreads()
+    for bucket in range(cuda.threadIdx.x, _HISTOGRAM, THREADS):
+        buckets[bucket] = 0
+    cuda.syncthreads()
+    for at in range(first + cuda.threadIdx.x, last, THREADS):
+        slot = _entry(at, movers, before, after)[1]
+        if slot >= 0:
+            cuda.atomic.add(buckets, slot & _BUCKETS - 1, int32(1))
+    cuda.syncthreads()
+    for bucket in range(cuda.threadIdx.x, _BUCKETS, THREADS):
+        if buckets[bucket]:
+            buckets[bucket] = cuda.atomic.add(buckets, _BUCKETS, buckets[bucket])
+    cuda.syncthreads()
+    for at in range(first + cuda.threadIdx.x, last, THREADS):
+        row, slot = _entry(at, movers, before, after)
+        if slot >= 0:
+            place = cuda.atomic.add(buckets, slot & _BUCKETS - 1, int32(1))
+            rows[place], slots[place] = int32(row), int32(slot)
+    cuda.syncthreads()
+    return buckets[_BUCKETS]
+
+
+@unrolling
+def _add_column(
+    values: Varied,
+    d: int,
+    column: int,
+    weights: Operand,
+    labels: I32,
+    sums: Sums,
+    rows: Any,
+    slots: Any,
+    first: int,
+    last: int,
+) -> None:
+    terms = cuda.local.array(_BATCH, np.float64)
+    top = sums.length - 1
+    splitters, run, current, place = _splitters(sums, top), (_NO_UNITS, _NO_UNITS, _NO_UNITS), int32(-1), int64(0)
+    for at in range(first, last, _BATCH):
+        for b in consteval(range(_BATCH)):
+            signed = rows[min(at + b, last - 1)]
+            row = int32(signed ^ signed >> 31)
+            weight = weights.values[row] if weights.present else 1.0
+            value = where(column < d, float64(values[row * d + min(column, d - 1)]), 1.0)
+            terms[b] = product(value, where(signed < 0, -weight, weight))
+        for b in consteval(range(_BATCH)):
+            if at + b < last:
+                if slots[at + b] != current:
+                    _flush(run, sums, place, top)
+                    run, current = (_NO_UNITS, _NO_UNITS, _NO_UNITS), slots[at + b]
+                    place = labels[current] * sums.length * sums.padded + column
+                run = _extend(run, terms[b], splitters, sums, place, top)
+    _flush(run, sums, place, top)
+
+
+def move(
+    values: Varied,
+    d: int,
+    weights: Operand,
+    movers: Listing,
+    before: I32,
+    after: I32,
+    labels: I32,
+    sums: Sums,
+    counters: I64,
+) -> None:
+    """Take each listed row out of sum labels[before] and into labels[after]. Rows that are not listed are only added.
+
+    A block sorts a chunk of entries by slot. Then each team walks a stretch of them, for eight columns.
+    """
+    buckets = cuda.shared.array(_HISTOGRAM, np.int32)
+    rows, slots = cuda.shared.array(SEGMENT, np.int32), cuda.shared.array(SEGMENT, np.int32)
+    listed = int64(movers.n < 0)
+    entries, slabs = size(movers) << listed, d // PARTS + 1
+    chunk = min(entries // cuda.gridDim.x + _TEAMS & -_TEAMS, SEGMENT)
+    first = cuda.blockIdx.x * chunk
+    while first < entries:
+        count = _sort(first, min(first + chunk, entries), movers, before, after, buckets, rows, slots)
+        if count and cuda.threadIdx.x == 0:
+            add_to(counters, MOVED, int64(count >> listed))
+            add_to(counters, ACCUMULATED, int64(count))
+        stretch = min(count * slabs // _TEAMS + _BATCH & -_BATCH, _LONGEST_RUN)
+        for task in range(cuda.threadIdx.x >> 3, (count + stretch - 1) // stretch * slabs, _TEAMS):
+            start, column = task // slabs * stretch, task % slabs * PARTS + part()
+            if column <= d:
+                _add_column(values, d, column, weights, labels, sums, rows, slots, start, min(start + stretch, count))
+        first += cuda.gridDim.x * chunk
+
+
+def add_terms(terms: F64, labels: I32, n: int, k: int, copies: int, lowest: int, word_bits: int, sums: Sums) -> None:
+    """Add each non-negative term to its label's total, in one of the copies: int64 [copies][k][words]."""
+    at, copy = thread(), (thread() >> 5) % copies
+    run, place, top = (_NO_UNITS, _NO_UNITS, _NO_UNITS), int64(0), int64(0)
+    while at < n:
+        term, own = terms[at], (copy * k + labels[at]) * sums.length
+        word = int64(exact.top_word(double_bits(term), lowest, word_bits, sums.length))
+        if own != place or word != top:
+            _flush(run, sums, place, top)
+            run, place, top = (_NO_UNITS, _NO_UNITS, _NO_UNITS), own, word
+        run = _extend(run, term, _splitters(sums, top), sums, place, top)
+        at += thread_count()
+    _flush(run, sums, place, top)
+
+
+@device
+def _estimate(sums: Sums, j: int, column: int) -> tuple[float, float, float]:
+    estimate = 0.0, 0.0, 0.0
+    for word in range(sums.length):
+        estimate = exact.add_word(
+            estimate, sums.words[(j * sums.length + word) * sums.padded + column], sums.splitters[word]
+        )
+    return estimate
+
+
+def average(
+    sums: Sums, centres: F64, k: int, d: int, single: int, cosine: int, means: F64, shifts: F64, counters: I64
+) -> None:
+    """The next centres, and their squared shifts. One with no weight, direction or sure rounding is irregular."""
+    at = team()
+    while warp_has_work(at, k):
+        j, regular = min(at, k - 1), True
+        if at < k:
+            weight = _estimate(sums, j, d)
+            for column in range(part(), d, PARTS):
+                means[j * d + column] = exact.quotient(_estimate(sums, j, column), weight, single != 0 and cosine == 0)
+        if cosine:
+            regular = normalise_row(means, j * d, d, at < k)
+            if single and at < k:
+                for column in range(part(), d, PARTS):
+                    means[j * d + column] = float64(float32(means[j * d + column]))
+        shift = squared_distance(means, j, centres, j, d, WARP)
+        if at < k and part() == 0:
+            shifts[j] = shift
+            if not regular or shift != shift:
+                add_to(counters, IRREGULAR, int64(1))
+        at += team_count()

@@ -1,0 +1,96 @@
+"""What a pass does, counted."""
+
+import generate
+import naive
+import numpy as np
+import pytest
+from sklearn.datasets import load_sample_images
+
+from gpukm import exchange
+from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cuda import CudaBackend, arrays, device
+from gpukm.dataset import Dataset
+from gpukm.lloyd import StopRule, lloyd
+from gpukm.partition import Partition
+from gpukm.sources import ArraySource, Block, Space
+from gpukm_kernels.cuda import records
+
+pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("cupy")]
+
+
+def partition_of(X, centres, metric="euclidean"):
+    data = Dataset(ArraySource(X), Space.of(X.dtype, metric), len(centres), CudaBackend(device.device()))
+    return Partition(data, data.as_centres(centres))
+
+
+@pytest.mark.parametrize(
+    ("d", "dtype", "metric"), [(3, "f4", "euclidean"), (20, "f8", "euclidean"), (20, "f2", "cosine")]
+)
+def test_an_update_allocates_nothing_and_reads_back_one_small_record(d, dtype, metric, stand_in, small_blocks):
+    X = generate.mixture(600, d).astype(dtype)
+    partition, rule = partition_of(X, X[:40], metric), StopRule(1e-4)
+    updates = lloyd(partition, 4)
+    rule.is_met(partition, next(updates))  # It measures the variance, once.
+    for _ in range(3):
+        stand_in.calls.clear()
+        assert not rule.is_met(partition, next(updates))
+        transfers = {name: count for name, count in stand_in.calls.items() if name == "alloc" or " " in name}
+        assert transfers == {"to host": 1, "bytes to host": 8 * (records.COUNTERS + 40)}
+
+
+@pytest.mark.parametrize(("n", "updates"), [(4000, 12), pytest.param(20_000, 20, marks=pytest.mark.slow)])
+def test_most_work_is_skipped_on_photo_patches(n, updates):
+    rng, photos = np.random.default_rng(0), load_sample_images().images
+    patches = np.concatenate([np.lib.stride_tricks.sliding_window_view(p, (6, 6, 3)).reshape(-1, 108) for p in photos])
+    X = rng.choice(patches, n, replace=False).astype(np.float32)
+    partition = partition_of(X, rng.permutation(np.unique(X, axis=0))[:256])
+    moved = sum(partition.n_moved for _ in lloyd(partition, updates))
+    counters, screen = partition._tracker.counters, partition.data.index.screen
+    assert counters[records.DOUBTS] <= 0.1 * n * (updates + 1)
+    assert counters[records.TILES] <= 2 / 3 * (n / 32) * (256 / screen.tile) * (updates + 1)
+    assert counters[records.ACCUMULATED] == n + 2 * moved
+
+
+def test_row_numbers_past_32_bits_draw_the_same_numbers():
+    block = Block(5 << 32, np.empty((300, 1)), None)
+    found, expected = (backend.uniforms(2**64 - 3, block) for backend in (CudaBackend(device.device()), CpuBackend()))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_offsets_past_two_to_the_31_elements(cupy):
+    """Rows that far into one block, reached through a list as the doubts and the movers are."""
+    d, far, gpu = 4096, 2**19 + 100, device.device()
+    tail, listed = generate.mixture(40, d), np.arange(far, far + 40, dtype=np.int32)
+    X = np.zeros((far + 40, d), np.float32)
+    X[far:] = tail
+    whole = exchange.adopt(cupy.asarray(X))
+    np.testing.assert_array_equal(whole[listed], tail)
+
+    small = partition_of(tail, tail[:5])
+    index, book, grid = small.data.index, small._tracker._book, small.data.grid
+    index.plan = index.plan._replace(block_rows=len(X))
+    del index._scratch
+    work, _, _ = index._scratch
+    work, bounds = (
+        work._replace(counters=book.report),
+        index.empty_bounds(len(X), 1, arrays.zeros(gpu, (len(X),), "i4")),
+    )
+    doubts = records.Listing(arrays.upload(gpu, listed), arrays.upload(gpu, np.int32([40])), -1)
+
+    values = np.zeros((len(X), d), np.float16)
+    values[far:] = np.asarray(index._codes[0].values)
+    scale, norm = (arrays.upload(gpu, np.r_[np.zeros(far, "f4"), np.asarray(part)]) for part in index._codes[0][1:3])
+    codes = records.Codes(exchange.adopt(cupy.asarray(values)), scale, norm, d, 1)
+    work.slack.fill_from(np.zeros(5))
+    work.masks[listed] = 1
+    work.candidates.fill_from(np.zeros(work.candidates.shape))
+    bounds.upper[far:] = 1.01 * index.frame.unit * np.sqrt(naive.distances(tail, tail[:5]).min(axis=1)) + 0.5
+    gpu.launch(index.screen.kernel, 1, codes, book.codebook, bounds, work, doubts, 512)
+    gpu.launch("verify_float32", 1, whole, d, book.centres, index.frame.unit, book.codebook, bounds, work, doubts)
+    np.testing.assert_array_equal(bounds.slots[far:], small.all_labels(None))
+
+    adder = small.data.backend._adder
+    before, labels = arrays.upload(gpu, np.full(len(X), 5, np.int32)), arrays.upload(gpu, np.int32([0, 1, 2, 3, 4, 5]))
+    words = arrays.zeros(gpu, (6, *small._words.shape[1:]), np.int64)
+    adder.move(whole, None, doubts, before, bounds.slots, labels, book.report, grid, words)
+    np.testing.assert_array_equal(words[:5], small._words)

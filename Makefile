@@ -19,7 +19,7 @@ lint: .venv/installed-test
 
 bench: .venv/installed-bench
 	@mkdir -p build
-	$(BIN)/pytest bench --benchmark-quiet --benchmark-json=build/bench.json $(ARGS)
+	$(BIN)/pytest bench/cpu --benchmark-quiet --benchmark-json=build/bench.json $(ARGS)
 
 bench-quick:
 	$(MAKE) bench ARGS="--quick $(ARGS)"

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpukm.backends.seam import Update
+from gpukm.backends.seam import Effort, Update
 from gpukm.dataset import Dataset, Totals, collect
 from gpukm.sources import Array, Block
 
@@ -63,6 +63,9 @@ class Partition:
 
     def labels(self, block: Block) -> Array:
         return self.data.with_blanks(block, self._tracker.labels(block))
+
+    def effort(self) -> Effort:
+        return self._tracker.effort()
 
     def errors(self) -> Totals:
         """Each cluster's SSE, over the rows that pull on its centre."""

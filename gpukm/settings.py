@@ -29,12 +29,12 @@ class Settings:
     backend: str = "auto"
 
     def __post_init__(self) -> None:
-        _check_count("n_clusters", self.n_clusters)
+        check_count("n_clusters", self.n_clusters)
         if self.n_clusters > MOST_CLUSTERS:
             raise ValueError(f"n_clusters is {self.n_clusters:,}, and the limit is {MOST_CLUSTERS:,}")
-        _check_count("max_iter", self.max_iter)
+        check_count("max_iter", self.max_iter)
         if not _is_auto(self.n_init):
-            _check_count("n_init", self.n_init, "'auto' or ")
+            check_count("n_init", self.n_init, "'auto' or ")
         if not (isinstance(self.tol, numbers.Real) and 0 <= self.tol < math.inf):
             raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}")
         if not (_is_auto(self.refine) or isinstance(self.refine, bool | np.bool_)):
@@ -65,7 +65,7 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _check_count(name: str, value: Any, alternative: str = "") -> None:
+def check_count(name: str, value: Any, alternative: str = "") -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
         raise ValueError(f"{name} must be {alternative}a whole number of at least 1, not {value!r}")
 

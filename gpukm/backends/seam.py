@@ -34,6 +34,13 @@ class Update(NamedTuple):
     """How far each has moved, squared."""
 
 
+class Effort(NamedTuple):
+    """For benchmarks: the screen's multiply-adds, and the traffic with memory."""
+
+    products: float
+    bytes: float
+
+
 class Tracker(Protocol):
     """Each row's nearest centre, kept up to date as k centres move."""
 
@@ -50,6 +57,9 @@ class Tracker(Protocol):
         """
 
     def labels(self, block: Block) -> Array: ...
+
+    def effort(self) -> Effort:
+        """The last pass's, on codes and bounds."""
 
 
 class Seeder(Protocol):
@@ -99,6 +109,9 @@ class Backend(Protocol):
 
     def seeder(self, index: Any, first: Array, weights: Array) -> Seeder:
         """A seeder over one of this backend's indexes."""
+
+    def ceilings(self, index: Any) -> Effort:
+        """What the machine can do in a second at best, measured, with the kind of product that this index uses."""
 
     def convert(self, values: Array, space: Space) -> Array:
         """Rows of any dtype and layout, as contiguous floats in the space. The operations below take these."""

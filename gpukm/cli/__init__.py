@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import gpukm
-from gpukm.cli import commands, demo
+from gpukm.cli import bench, commands, demo, warm
 from gpukm.settings import BACKENDS, INITS, METRICS, Settings
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -61,6 +61,19 @@ def _parser() -> argparse.ArgumentParser:
     option("model", type=Path, metavar="MODEL", help="a model.npz")
     option("data", type=Path, metavar="DATA", help="an .npy file of rows")
     option("-o", "--output", type=Path, required=True, metavar="DIR", help="for labels.npy and summary.json")
+
+    option = command(bench.bench).add_argument
+    option("data", type=Path, nargs="?", metavar="DATA", help="an .npy file of rows (default: generated)")
+    option("-k", type=int, default=256, help="default: %(default)s")
+    option("--rows", type=int, default=1_000_000, metavar="N", help="to generate (default: %(default)s)")
+    option("--columns", type=int, default=64, metavar="N", help="to generate (default: %(default)s)")
+    option("--updates", type=int, default=20, metavar="N", help="default: %(default)s")
+    option("--repeats", type=int, default=3, metavar="N", help="whose median is shown (default: %(default)s)")
+    option("-o", "--output", type=Path, default="gpukm-bench", metavar="DIR", help="default: %(default)s")
+
+    option = command(warm.warm).add_argument
+    option("--arch", nargs="+", default=[], metavar="CHIP", help="the GPUs to compile for, such as sm_90")
+    option("--cpu", metavar="NAME", help="a processor to compile for beside this one, as gpukm info names it there")
 
     command(commands.info)
     return parser

@@ -37,7 +37,7 @@ def fit(args: Namespace) -> tuple[Summary, str]:
     settings = Settings(args.k, init, args.n_init, args.max_iter, args.tol, metric, refine, args.backend)
     rows = checks.as_rows(files.read_array(args.data), str(args.data))
     weights = checks.as_weights(args.weights and files.read_array(args.weights), len(rows))
-    _check_output(args.output, [args.data, args.weights])
+    check_output(args.output, [LABELS, MODEL, SUMMARY], [args.data, args.weights])
 
     began = time.perf_counter()
     result = fitting.fit(ArraySource(rows, weights), settings, resolve_seed(args.seed), verbose=sys.stderr.isatty())
@@ -54,7 +54,7 @@ def predict(args: Namespace) -> tuple[Summary, str]:
     rows = checks.as_rows(files.read_array(args.data), str(args.data))
     if (args.output / MODEL).exists():
         raise ValueError(f"{args.output} holds a fit, whose labels and summary would be lost: choose another folder")
-    _check_output(args.output, [args.data, args.model])
+    check_output(args.output, [LABELS, SUMMARY], [args.data, args.model])
 
     predictor, k = Predictor(saved.centres, saved.settings.metric, args.backend), len(saved.centres)
     labels = predictor.labels(rows)
@@ -69,11 +69,11 @@ def info(args: Namespace) -> tuple[Summary, str]:
 
     from gpukm import readiness
     from gpukm_kernels import folders
-    from gpukm_kernels.cpu.isa import ISA
+    from gpukm_kernels.cpu.isa import CPU_NAME, ISA
 
     try:
         gpu = readiness.cuda_backend().device
-        cuda = f"usable, on {gpu.name} (sm_{gpu.chip}, {gpu.total_bytes / 2**30:.0f} GiB)"
+        cuda = f"usable: {gpu.name} (sm_{gpu.chip}, {gpu.total_bytes / 2**30:.0f} GiB)"
     except readiness.Unusable as problem:
         cuda = f"not usable: {problem}"
     summary = {
@@ -81,7 +81,7 @@ def info(args: Namespace) -> tuple[Summary, str]:
         "python": platform.python_version(),
         "numpy": np.__version__,
         "numba": numba.__version__,
-        "cpu": f"usable, with {ISA.name} kernels",
+        "cpu": f"usable: {CPU_NAME}, with {ISA.name} kernels",
         "cuda": cuda,
         "threads": resources.thread_count(),
         "kernel cache": str(folders.cache_root()),
@@ -123,14 +123,14 @@ def _sizes(labels: Array, k: int) -> list[int]:
     return sizes.tolist()
 
 
-def _check_output(folder: Path, inputs: list[Path | None]) -> None:
+def check_output(folder: Path, names: list[str], inputs: list[Path | None]) -> None:
     """Refuse, before the work is done, a folder that cannot take the results."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise ValueError(f"cannot write results in {folder}: {existing} is not a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise ValueError(f"cannot write results in {folder}: {existing} is not writable")
-    for output in (folder / name for name in (LABELS, MODEL, SUMMARY)):
+    for output in (folder / name for name in names):
         if output.exists() and any(given and output.samefile(given) for given in inputs):
             raise ValueError(f"{output} is an input, and a result would replace it: choose another folder")
 

@@ -29,10 +29,11 @@ def test_compiles_with_no_spill_and_no_product_that_may_be_fused(name, chip, tmp
     assert ".approx" not in ptx
 
     # ptxas may fuse a product and a sum that name no rounding, which the PTX runner would not see.
+    ptx = ptx[ptx.index(".entry") :].partition("\n}")[0]
     products = set(re.findall(r"mul\.f64\s+(%\w+),", ptx))
     addends = {register for pair in re.findall(r"(?:add|sub)\.f64\s+%\w+, (\S+), (\S+);", ptx) for register in pair}
     assert not products & addends
 
 
-def test_only_the_tensor_screen_needs_sm_80():
+def test_only_tensor_cores_need_sm_80():
     assert all(name.startswith("tensor") for name in set(catalogue.names(80)) - set(catalogue.names(75)))

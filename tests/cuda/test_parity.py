@@ -131,12 +131,12 @@ def test_a_chip_with_no_tensor_screen(stand_in):
     [
         ("verify_float32", "setp.lt.f64", "setp.gt.f64"),
         ("move_float32", "mul.rn.f64", "add.rn.f64"),
-        ("tensor_screen_32", "add.f32", "sub.f32"),
-        ("residuals_float32", "fma.rn.f64", "fma.rz.f64"),
+        ("aim", "neg.f32", "abs.f32"),
+        ("residuals_float32", "cvt.f64.f32", "cvt.sat.f64.f32"),
     ],
 )
 def test_a_wrong_kernel_is_noticed(kernel, right, wrong, stand_in):
     stand_in.card.rewrite = lambda name, ptx: ptx.replace(right, wrong) if name == kernel else ptx
-    X = generate.HARDSHIPS["near ties"](generate.mixture(500, 9), np.random.default_rng(0)).astype(np.float32)
-    with pytest.raises(AssertionError):
+    X = generate.HARDSHIPS["two offsets"](generate.mixture(500, 9), np.random.default_rng(0)).astype(np.float32)
+    with pytest.raises(AssertionError, match="==|not equal"):
         assert_same_fit(X, n_clusters=20, init=X[:20], max_iter=3)

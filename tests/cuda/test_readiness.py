@@ -63,7 +63,7 @@ def test_with_no_cupy_or_no_driver(module, fix, monkeypatch, capsys, caplog):
 
 def test_a_small_job_never_touches_cuda(python):
     python(
-        "import sys, gpukm, generate; gpukm.KMeans(20).fit(generate.mixture(50_000, 8)); assert 'cupy' not in sys.modules"
+        "import sys, gpukm, generate; gpukm.KMeans().fit(generate.mixture(50_000, 8)); assert 'cupy' not in sys.modules"
     )
 
 

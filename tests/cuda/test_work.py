@@ -4,7 +4,7 @@ import generate
 import naive
 import numpy as np
 import pytest
-from sklearn.datasets import load_sample_images
+import workloads
 
 from gpukm import exchange
 from gpukm.backends.cpu import CpuBackend
@@ -38,11 +38,10 @@ def test_an_update_allocates_nothing_and_reads_back_one_small_record(d, dtype, m
         assert transfers == {"to host": 1, "bytes to host": 8 * (records.COUNTERS + 40)}
 
 
-@pytest.mark.parametrize(("n", "updates"), [(4000, 12), pytest.param(20_000, 20, marks=pytest.mark.slow)])
-def test_most_work_is_skipped_on_photo_patches(n, updates):
-    rng, photos = np.random.default_rng(0), load_sample_images().images
-    patches = np.concatenate([np.lib.stride_tricks.sliding_window_view(p, (6, 6, 3)).reshape(-1, 108) for p in photos])
-    X = rng.choice(patches, n, replace=False).astype(np.float32)
+def test_most_work_is_skipped_on_photo_patches():
+    pytest.importorskip("skimage")
+    rng, n, updates = np.random.default_rng(0), 20_000, 20
+    X = workloads.windows(6, n, rng)
     partition = partition_of(X, rng.permutation(np.unique(X, axis=0))[:256])
     moved = sum(partition.n_moved for _ in lloyd(partition, updates))
     counters, screen = partition._tracker.counters, partition.data.index.screen

@@ -7,9 +7,11 @@ import numpy as np
 
 from gpukm import resources
 from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.index import CpuIndex
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
+from gpukm.backends.seam import Effort
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import draws, pairs, reference, sums
@@ -37,6 +39,9 @@ class CpuBackend:
 
     def seeder(self, index: CpuIndex, first: Array, weights: Array) -> CpuSeeder:
         return CpuSeeder(index, first, weights)
+
+    def ceilings(self, index: CpuIndex) -> Effort:
+        return ceilings(self.threads)
 
     def convert(self, values: Array, space: Space) -> Array:
         return blocks.convert(values, space)

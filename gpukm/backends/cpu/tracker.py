@@ -3,8 +3,9 @@
 import numpy as np
 
 from gpukm.backends.cpu import blocks
-from gpukm.backends.cpu.codes import Book
+from gpukm.backends.cpu.codes import Book, code_bytes
 from gpukm.backends.cpu.index import CpuIndex, empty_bounds
+from gpukm.backends.seam import Effort
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import copying, sums
@@ -73,3 +74,8 @@ class CpuTracker:
         labels = np.empty(len(block.values), np.int32)
         copying.look_up(self._book.codebook.labels, self._slots[self._index.spans[block.start]], labels)
         return labels
+
+    def effort(self) -> Effort:
+        index, book, scored = self._index, self._book.codebook, sum(self._scored.values())
+        traffic = min(index.n, scored) * code_bytes(index.d) + 8 * index.n * (2 + len(book.group_drift))
+        return Effort(scored * min(len(book.labels), 1 << book.group_bits) * index.d, traffic)

@@ -12,11 +12,13 @@ from gpukm.backends.budget import TooLittleMemory
 from gpukm.backends.cpu.blocks import counting, padded
 from gpukm.backends.cuda import arrays, rows
 from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.backends.cuda.ceilings import ceilings
 from gpukm.backends.cuda.device import TO_HOST, Device, DeviceFull, covering
 from gpukm.backends.cuda.index import CudaIndex
 from gpukm.backends.cuda.seeder import CudaSeeder
 from gpukm.backends.cuda.sums import Adder
 from gpukm.backends.cuda.tracker import CudaTracker
+from gpukm.backends.seam import Effort
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cuda.records import COUNTERS
@@ -66,6 +68,9 @@ class CudaBackend:
 
     def seeder(self, index: CudaIndex, first: Array, weights: Array) -> CudaSeeder:
         return CudaSeeder(index, first, weights)
+
+    def ceilings(self, index: CudaIndex) -> Effort:
+        return ceilings(self.device, bool(index.screen.half))
 
     def convert(self, values: DeviceArray, space: Space) -> DeviceArray:
         return rows.convert(values, space)

@@ -93,6 +93,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return combine(self.device, len(self), function.__name__, a, b)
 
 
+def sent_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """What host rows are on the device."""
+    return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
+
+
 def operand(value: Any) -> Operand:
     return Operand(value, 1, 0.0) if isinstance(value, DeviceArray) else Operand(0, 0, float(value))
 

@@ -54,6 +54,10 @@ class Device:
         self._cupy.get_default_memory_pool().free_all_blocks()
         return self._runtime.memGetInfo()[0]
 
+    def pool_bytes(self) -> int:
+        """What CuPy's pool holds, in use or not. Since `free_bytes` emptied it, that is the peak."""
+        return self._cupy.get_default_memory_pool().total_bytes()
+
     def stream(self) -> Any:
         return self._cupy.cuda.get_current_stream()
 

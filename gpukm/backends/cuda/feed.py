@@ -9,9 +9,8 @@ import numpy as np
 from gpukm import resources
 from gpukm.backends.cpu import pool
 from gpukm.backends.cuda import arrays
-from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.backends.cuda.arrays import DeviceArray, sent_type
 from gpukm.backends.cuda.device import TO_DEVICE, Device
-from gpukm.backends.cuda.plan import sent_type
 from gpukm.sources import Array, Block
 
 PINNED_BYTES = 32 << 20

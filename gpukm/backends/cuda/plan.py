@@ -3,14 +3,12 @@
 No size here has been measured on a GPU yet. They come from counting bytes and instructions; `ci/gpu` searches them.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from gpukm.backends import budget
 from gpukm.backends.cpu.blocks import padded
 from gpukm.backends.cuda import rows
-from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.backends.cuda.arrays import DeviceArray, sent_type
 from gpukm.sources import Source, Space
 from gpukm_kernels.cuda.catalogue import TENSOR_CHIP
 from gpukm_kernels.cuda.records import CANDIDATES, DIRECT_TILE, MOST_GROUPS, SCREEN_THREADS, SEGMENT, TENSOR_TILES
@@ -54,7 +52,9 @@ def screen(chip: int, d: int, k: int) -> Screen:
     tiles = TENSOR_TILES[k > NARROW_TILE_CLUSTERS :]
     tile, width = next((tile for tile in tiles if k <= TILES_WANTED * tile), tiles[-1]), padded(d, PARTS)
     lost = TRUNCATION * padded(d, 16)
-    return Screen(f"tensor_screen_{tile}", tile, tile, width, 1, error.CANCELLATION + 3 * lost, error.RELATIVE + lost)
+    return Screen(
+        f"tensor_screen_{tile}", tile, tile, width, 1, error.CANCELLATION + 2.25 * lost, error.RELATIVE + 4 * lost
+    )
 
 
 def segment_rows(n: int, blocks_wanted: int) -> int:
@@ -71,11 +71,6 @@ class Plan(NamedTuple):
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
     most_groups: int
     """The most that k and the screen have a use for."""
-
-
-def sent_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """What host rows are on the device."""
-    return np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
 
 
 def plan(source: Source, space: Space, k: int, chosen: Screen, limit: int, reserved: int) -> Plan:

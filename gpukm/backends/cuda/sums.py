@@ -4,11 +4,9 @@ from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.device import Device
 from gpukm.sums import Grid
+from gpukm_kernels.cuda.catalogue import VARIANTS
 from gpukm_kernels.cuda.records import Listing, Sums
 from gpukm_kernels.scalar.exact import PARTS
-
-MOVE_BLOCKS_A_MULTIPROCESSOR = 3
-"""As many as its registers let run at once. More would only shorten the runs that spare atomics."""
 
 
 class Adder:
@@ -34,11 +32,11 @@ class Adder:
         words: DeviceArray,
     ) -> None:
         device, (n, d) = self._device, points.shape
-        blocks = min(device.striding(PARTS * n), MOVE_BLOCKS_A_MULTIPROCESSOR * device.multiprocessors)
+        kernel = f"move_{points.dtype.name}"
+        # More blocks than run at once would only shorten the runs that spare atomics.
+        blocks = min(device.striding(PARTS * n), VARIANTS[kernel].resident * device.multiprocessors)
         pull, sums = arrays.operand(1 if weights is None else weights), self.record(words, grid)
-        device.launch(
-            f"move_{points.dtype.name}", blocks, points, d, pull, movers, before, after, labels, sums, counters
-        )
+        device.launch(kernel, blocks, points, d, pull, movers, before, after, labels, sums, counters)
 
     def add_terms(self, terms: DeviceArray, labels: DeviceArray, grid: Grid, words: DeviceArray) -> None:
         (copies, k, _), sums = words.shape, self.record(words, grid, padded=1)

@@ -7,10 +7,10 @@ from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.codes import Book
 from gpukm.backends.cuda.index import CudaIndex
 from gpukm.backends.cuda.sums import Adder
-from gpukm.backends.seam import Update
+from gpukm.backends.seam import Effort, Update
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cuda.records import COUNTERS, IRREGULAR, MOVED
+from gpukm_kernels.cuda.records import COUNTERS, IRREGULAR, MOVED, TILES
 from gpukm_kernels.scalar.exact import PARTS
 
 
@@ -49,7 +49,7 @@ class CudaTracker:
         device, space, book, (k, d) = self._index.device, self._index.space, self._book, self._centres.shape
         arguments = self._centres, k, d, int(space.single), int(space.cosine), self._spare, book.shifts, book.report
         device.launch("average", device.striding(PARTS * k), self._adder.record(words, grid), *arguments)
-        report = np.asarray(book.report)
+        report = self._report = np.asarray(book.report)
         self.counters += report[:COUNTERS]
         return int(report[MOVED]), None if report[IRREGULAR] else Update(
             self._spare, report[COUNTERS:].view(np.float64)
@@ -57,3 +57,8 @@ class CudaTracker:
 
     def labels(self, block: Block) -> Array:
         return arrays.take(self._book.codebook.labels, self._bounds[block.start].slots)
+
+    def effort(self) -> Effort:
+        index, book, scored = self._index, self._book.codebook, 32 * int(self._report[TILES])
+        traffic = min(index.n, scored) * index.screen.code_bytes + 8 * index.n * (2 + book.groups)
+        return Effort(scored * min(book.k, index.screen.tile) * index.d, traffic)

@@ -18,17 +18,17 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 
 from gpukm_kernels import folders
+from gpukm_kernels.cpu.isa import CPU_NAME, FEATURES, ISA, TRIPLE
 
 
 @functools.cache
-def folder() -> Path:
-    """Where the kernels of these sources, for this processor, are kept."""
-    target = cpu_target.target_context.codegen().magic_tuple()
-    setting = repr((target, sys.version_info[:2], numba.__version__, np.__version__, folders.source_digest("cpu")))
+def folder(features: str = FEATURES) -> Path:
+    """Where these sources' kernels for this processor are kept. With no features, those compiled for its name alone."""
+    versions = sys.version_info[:2], numba.__version__, np.__version__, folders.source_digest("cpu")
+    setting = repr((TRIPLE, CPU_NAME, features, ISA.name, versions))
     return folders.cache_root() / f"cpu-{hashlib.sha256(setting.encode()).hexdigest()[:16]}"
 
 
@@ -38,20 +38,21 @@ class KernelCache(NullCache):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _path(self, signature: Any) -> Path:
-        return folder() / f"{self.name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}"
+    def _file_name(self, signature: Any) -> str:
+        return f"{self.name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with contextlib.suppress(OSError):
-            stored = self._path(signature).read_bytes()
-            checksum, payload = stored[:32], stored[32:]
-            if checksum == hashlib.sha256(payload).digest():
-                return CompileResult._rebuild(context, *pickle.loads(payload))
+        for place in (folder(), folder("")):
+            with contextlib.suppress(OSError):
+                stored = (place / self._file_name(signature)).read_bytes()
+                checksum, payload = stored[:32], stored[32:]
+                if checksum == hashlib.sha256(payload).digest():
+                    return CompileResult._rebuild(context, *pickle.loads(payload))
         folders.announce("this processor", folder())
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         payload = dumps(result._reduce())
         with contextlib.suppress(OSError):
-            folders.publish(self._path(signature), hashlib.sha256(payload).digest() + payload)
+            folders.publish(folder() / self._file_name(signature), hashlib.sha256(payload).digest() + payload)

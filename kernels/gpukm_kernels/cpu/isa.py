@@ -3,6 +3,7 @@
 import platform
 from typing import NamedTuple
 
+import llvmlite.binding as llvm
 from numba.core.registry import cpu_target
 
 
@@ -18,9 +19,26 @@ class InstructionSet(NamedTuple):
     """The int32 lanes that `pair_product` returns."""
 
 
+TRIPLE, CPU_NAME, FEATURES = cpu_target.target_context.codegen().magic_tuple()
+"""Numba's own view of the target, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES narrow the choice."""
+
+
+def _features() -> set[str]:
+    if FEATURES:
+        return set(FEATURES.split(","))
+    # Only the processor's name is known. See what registers LLVM gives it for a product of int16.
+    probe = """define void @probe(ptr %p) {
+        %a = load <32 x i16>, ptr %p
+        %b = mul <32 x i16> %a, %a
+        store <32 x i16> %b, ptr %p
+        ret void
+    }"""
+    code = llvm.Target.from_triple(TRIPLE).create_target_machine(CPU_NAME).emit_assembly(llvm.parse_assembly(probe))
+    return {"+avx2", "+avx512f", "+avx512bw"} if "zmm" in code else {"+avx2"} if "ymm" in code else set()
+
+
 def _detect() -> InstructionSet:
-    # Numba's own view of the target, so that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES narrow the choice.
-    features = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+    features = _features()
     if {"+avx2", "+avx512f", "+avx512bw"} <= features:
         return InstructionSet("AVX-512", 8, 4, "llvm.x86.avx512.pmaddw.d.512", 16)
     if "+avx2" in features:

@@ -24,6 +24,8 @@ class Variant(NamedTuple):
     dtype: str = ""
     """What its `Varied` pointers point to."""
     threads: int = THREADS
+    resident: int = 4
+    """Blocks that its registers must leave room for on a multiprocessor: the most with which none spill."""
     shared_bytes: int = 0
     """Dynamic shared memory."""
     oldest_chip: int = OLDEST_CHIP
@@ -33,6 +35,7 @@ _PLAIN = {
     "coding": ["aim"],
     "columns": ["combine", "truncate", "uniforms", "select"],
     "reading": ["normalise"],
+    "peaks": ["direct_peak"],
     "bounds": ["sift", "conclude"],
     "sums": ["add_terms", "average"],
 }
@@ -43,10 +46,15 @@ _FOR_ROWS = {
     "seeding": ["weigh", "absorb"],
     "sums": ["move"],
 }
+_RESIDENT = {"move": 3, "average": 2, "all_pairs": 1}
 VARIANTS = {
-    **{name: Variant(module, name) for module, names in _PLAIN.items() for name in names},
     **{
-        f"{name}_{dtype}": Variant(module, name, dtype)
+        name: Variant(module, name, resident=_RESIDENT.get(name, 4))
+        for module, names in _PLAIN.items()
+        for name in names
+    },
+    **{
+        f"{name}_{dtype}": Variant(module, name, dtype, resident=_RESIDENT.get(name, 4))
         for kernels, dtypes in (
             (_FOR_ROWS, ("float32", "float64")),
             ({"columns": ["take", "put"]}, ("int32", "float64")),
@@ -55,12 +63,13 @@ VARIANTS = {
         for name in names
         for dtype in dtypes
     },
-    "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS),
+    "tensor_peak": Variant("peaks", "tensor_peak", oldest_chip=TENSOR_CHIP),
+    "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS, resident=4),
     **{
         f"tensor_screen_{tile}": Variant(
-            "tensor", f"tensor_screen_{tile}", "", SCREEN_THREADS, ring_bytes(tile), TENSOR_CHIP
+            "tensor", f"tensor_screen_{tile}", "", SCREEN_THREADS, resident, ring_bytes(tile), TENSOR_CHIP
         )
-        for tile in TENSOR_TILES
+        for tile, resident in zip(TENSOR_TILES, (4, 3, 2), strict=True)
     },
 }
 
@@ -89,7 +98,10 @@ def cubin(name: str, chip: int) -> Path:
         ) from error
 
     folders.announce(f"sm_{chip}", folder(chip))
-    ptx, code = compile_variant(name, chip)
+    try:
+        ptx, code = compile_variant(name, chip)
+    except Exception as error:  # Such as for a chip that it does not know.
+        raise NoCompiler(f"compiling {name} for sm_{chip} failed: {' '.join(str(error).split())[:400]}") from error
     try:
         return _store(path, ptx, code)
     except OSError:

@@ -51,7 +51,7 @@ def compile_variant(name: str, chip: int) -> tuple[str, bytes]:
             function,
             chip=f"sm_{chip}",
             lto=False,
-            launch_bounds=variant.threads,
+            launch_bounds=(variant.threads, variant.resident),
             annotations_as_signatures=False,
             experimental_ast_transforms=True,
         )

@@ -21,7 +21,8 @@ def direct_screen(
     queue = cuda.shared.array(_QUEUE, np.int32)
     scores = cuda.local.array(DIRECT_TILE, np.float32)
     task, d, score_bits = int64(cuda.blockIdx.x), codes.width, int32(-1 << book.group_bits)
-    while task < screen.task_count(listing, book, segment):
+    tasks = screen.task_count(listing, book, segment)
+    while task < tasks:
         group, count, tiles = screen.begin_task(task, listing, segment, book, DIRECT_TILE, work, queue)
         for at in range(cuda.threadIdx.x, count, SCREEN_THREADS):
             row = int64(queue[at])

@@ -96,9 +96,10 @@ def normalise_row(rows: F64, start: int, d: int, live: bool) -> bool:
     """Divide a row by its reference length, and return whether it has one."""
     factor = exact.rescaling(squared_length(rows, start, d, 1.0))
     squared = squared_length(rows, start, d, factor)
+    length = math.sqrt(squared)
     if live and squared != 0:
         for column in range(part(), d, PARTS):
-            rows[start + column] = product(rows[start + column], factor) / math.sqrt(squared)
+            rows[start + column] = product(rows[start + column], factor) / length
     return squared != 0
 
 

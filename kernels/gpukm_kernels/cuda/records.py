@@ -30,6 +30,7 @@ MOST_GROUPS = 32
 """A row's groups are the bits of an int32."""
 CANDIDATES = 8
 """Entries for a row in doubt: a count, and the slots of up to one fewer centres."""
+PEAK_CHAINS = 8
 
 KINDS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 """The dtypes of `Strided`."""

@@ -114,7 +114,8 @@ def verify(
 ) -> None:
     """Give each row in doubt the nearest of its candidates, or of all its groups if the candidates overflowed."""
     at, lanes, measured = team(), int32(255 << (cuda.threadIdx.x & 24)), int64(0)
-    while at < size(doubts):
+    n = size(doubts)
+    while at < n:
         row = item(doubts, at)
         count, mask = int64(work.candidates[row * CANDIDATES]), int64(work.masks[row])
         nearest, winner, turn, slot = np.inf, int64(-1), 1, int64(-1)

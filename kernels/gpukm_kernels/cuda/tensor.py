@@ -14,7 +14,7 @@ import numpy as np
 from numba_cuda_mlir import cuda
 from numba_cuda_mlir.cuda import experimental
 from numba_cuda_mlir.cuda.experimental import consteval
-from numba_cuda_mlir.types import float32, int32, int64
+from numba_cuda_mlir.types import float32, int32, int64, uint32
 
 from gpukm_kernels.cuda import screen
 from gpukm_kernels.cuda.compiler import device, unrolling
@@ -37,6 +37,8 @@ from gpukm_kernels.cuda.threads import WARP
 _QUEUE = SEGMENT + 1
 _ROWS_BYTES, _LINES = SCREEN_THREADS * SLAB_BYTES, SCREEN_THREADS // 4
 """A stage holds the rows' slabs and then the centres', and the block copies this many lines at once."""
+_COPIES = SCREEN_THREADS // _LINES
+_COPY, _COPY_PAST_L1 = (f"cp.async.{cache}.shared.global [%0], [%1], 16, %2;" for cache in ("ca", "cg"))
 _WAIT = f"cp.async.wait_group {STAGES - 2};"
 _MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};"
 _LDMATRIX = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
@@ -50,6 +52,12 @@ def _shared_address(array: Any) -> Any:
 
 
 @device
+def _row_address(base: int, row: int, pitch: int) -> int:
+    """In one instruction, where the compiler would multiply in 64 bits."""
+    return experimental.inline_ptx("mad.wide.u32 %0, %1, %2, %3;", "=l", 0, "r", int32(row), "r", pitch, "l", base)
+
+
+@device
 def _offset(line: int, chunk: int) -> int:
     return int32(line * SLAB_BYTES + ((chunk ^ line >> 1 & 3) << 4))
 
@@ -60,7 +68,7 @@ def _fragments(address: int) -> Any:
 
 
 @device
-def _multiply_add(sums: Any, r: int, j: int, a: Any, b0: Any, b1: Any) -> None:
+def multiply_add(sums: Any, r: int, j: int, a: Any, b0: Any, b1: Any) -> None:
     sums[r, j], sums[r, j + 1], sums[r + 1, j], sums[r + 1, j + 1] = experimental.inline_ptx(
         _MMA, "=f", 0, "=f", 0, "=f", 0, "=f", 0, "r", a[0], "r", a[1], "r", a[2], "r", a[3], "r", b0, "r", b1,
         "f", sums[r, j], "f", sums[r, j + 1], "f", sums[r + 1, j], "f", sums[r + 1, j + 1],
@@ -91,17 +99,19 @@ def _screen_of(tile: int) -> Callable[..., None]:
             )
             start, target = int32(byte + 16 * chunk), int32(stage + _offset(line, chunk))
             taken, start = int32(where(start < pitch, 16, 0)), min(start, int32(pitch - 16))
-            for i in consteval(range(0, SCREEN_THREADS, _LINES)):
-                source = codes.values + start + queue[min(int32(at + line + i), int32(count - 1))] * pitch
-                place = int32(target + i * SLAB_BYTES)
-                experimental.inline_ptx(
-                    "cp.async.cg.shared.global [%0], [%1], 16, %2;", "r", place, "l", source, "r", taken
+            rows = cuda.local.array(_COPIES, np.int32)  # All are read first, as a read cannot pass a copy.
+            for i in consteval(range(_COPIES)):
+                rows[i] = queue[uint32(min(int32(at + line + i * _LINES), int32(count - 1)))]
+            for i in consteval(range(_COPIES)):
+                source, place = (
+                    _row_address(codes.values + start, rows[i], pitch),
+                    int32(target + i * _LINES * SLAB_BYTES),
                 )
+                experimental.inline_ptx(_COPY_PAST_L1, "r", place, "l", source, "r", taken)
             for i in consteval(range(0, tile, _LINES)):
-                source = centres + start + int32(turn * tile + line + i) * pitch
-                place = int32(target + _ROWS_BYTES + i * SLAB_BYTES)
+                source = _row_address(centres + start, turn * tile + line + i, pitch)
                 experimental.inline_ptx(
-                    "cp.async.ca.shared.global [%0], [%1], 16, %2;", "r", place, "l", source, "r", taken
+                    _COPY, "r", int32(target + _ROWS_BYTES + i * SLAB_BYTES), "l", source, "r", taken
                 )
             byte = int32(byte + SLAB_BYTES)
             if byte >= pitch:
@@ -121,10 +131,10 @@ def _screen_of(tile: int) -> Callable[..., None]:
             top, bottom = _fragments(rows), _fragments(rows + 16 * SLAB_BYTES)
             for j in consteval(range(0, columns, 4)):
                 b = _fragments(centres + 4 * j * SLAB_BYTES)
-                _multiply_add(sums, 0, j, top, b[0], b[1])
-                _multiply_add(sums, 2, j, bottom, b[0], b[1])
-                _multiply_add(sums, 0, j + 2, top, b[2], b[3])
-                _multiply_add(sums, 2, j + 2, bottom, b[2], b[3])
+                multiply_add(sums, 0, j, top, b[0], b[1])
+                multiply_add(sums, 2, j, bottom, b[0], b[1])
+                multiply_add(sums, 0, j + 2, top, b[2], b[3])
+                multiply_add(sums, 2, j + 2, bottom, b[2], b[3])
 
     @unrolling
     def to_scores(sums: Any, terms: int, scales: Any, norms: Any) -> None:
@@ -146,8 +156,8 @@ def _screen_of(tile: int) -> Callable[..., None]:
         )  # To nominate, firsts are limits.
         quad, warp_row = int32(cuda.threadIdx.x & 3), int32(cuda.threadIdx.x & 96)
         lane_row, score_bits = int32(warp_row + (cuda.threadIdx.x >> 2 & 7)), int32(-1 << book.group_bits)
-        task = int64(cuda.blockIdx.x)
-        while task < screen.task_count(listing, book, segment):
+        task, tasks = int64(cuda.blockIdx.x), screen.task_count(listing, book, segment)
+        while task < tasks:
             group, count, tiles = screen.begin_task(task, listing, segment, book, tile, work, queue)
             first_slot = int32(group << book.group_bits)
             centres, cursor, step = (
@@ -174,10 +184,10 @@ def _screen_of(tile: int) -> Callable[..., None]:
                     while left > 0:
                         experimental.inline_ptx(_WAIT)
                         cuda.syncthreads()  # This step has landed, and no warp still reads the last one.
-                        free = int32(ring + (step - 1 & STAGES - 1) * stage_bytes)
-                        cursor = fetch(free, cursor, codes, centres, queue, count, tiles)
                         if busy:
                             multiply(sums, int32(ring + (step & STAGES - 1) * stage_bytes))
+                        free = int32(ring + (step - 1 & STAGES - 1) * stage_bytes)
+                        cursor = fetch(free, cursor, codes, centres, queue, count, tiles)
                         left, step = int32(left - SLAB_BYTES), int32(step + 1)
 
                     if busy:

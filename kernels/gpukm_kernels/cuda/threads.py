@@ -74,7 +74,10 @@ def raise_by_warp(pointer: Any, index: int, value: int) -> None:
 
 @device
 def size(listing: Listing) -> int:
-    return int64(listing.count[0]) if listing.n < 0 else int64(listing.n)
+    n = int64(listing.n)
+    if n < 0:
+        n = int64(listing.count[0])
+    return n
 
 
 @device

@@ -219,7 +219,7 @@ def from_dlpack(array):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda: None)
+    return SimpleNamespace(free_all_blocks=lambda: setattr(card, "peak", card.used), total_bytes=lambda: card.peak)
 
 
 cuda = SimpleNamespace(

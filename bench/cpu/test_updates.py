@@ -1,8 +1,11 @@
 """Twenty Lloyd updates from the same centres, timing the whole call."""
 
-import ceilings
 import contenders
 import pytest
+
+from gpukm import measuring
+from gpukm.backends.cpu import CpuBackend
+from gpukm.sources import ArraySource
 
 UPDATES = 20
 
@@ -17,5 +20,6 @@ def test_updates(benchmark, workload, contender, quick):
     benchmark.group = f"{UPDATES} updates: {workload.title}"
     benchmark.extra_info.update(contender=contender, sse=contenders.sse(workload.rows, centres), updates=updates)
     if contender == "gpukm":
-        compute, memory = (least / benchmark.stats["median"] for least in ceilings.least_seconds(run, workload.rows))
-        benchmark.extra_info.update(share_of_compute=compute, share_of_memory=memory)
+        compute, memory, _ = measuring.floor(CpuBackend(), ArraySource(workload.rows), workload.centres, updates)
+        seconds = benchmark.stats["median"]
+        benchmark.extra_info.update(share_of_compute=compute / seconds, share_of_memory=memory / seconds)

@@ -3,12 +3,12 @@
 import collections
 import statistics
 
-import ceilings
 import pytest
 import threadpoolctl
 import workloads
 
 from gpukm import resources
+from gpukm.backends.cpu.ceilings import ceilings
 from gpukm_kernels.cpu.isa import ISA
 
 _RESULTS = pytest.StashKey[list]()
@@ -41,12 +41,13 @@ def _record(benchmark, request):
 
 
 def setting():
+    best = ceilings(resources.thread_count())
     return {
         "threads": resources.thread_count(),
         "kernels": ISA.name,
         "peers' BLAS kernels": sorted({pool["architecture"] for pool in _blas() if "architecture" in pool}),
-        "int16 ceiling, Gop/s": round(2 * ceilings.products_a_second() / 1e9),
-        "memory ceiling, GB/s": round(ceilings.bytes_a_second() / 1e9, 1),
+        "int16 ceiling, Gop/s": round(2 * best.products / 1e9),
+        "memory ceiling, GB/s": round(best.bytes / 1e9, 1),
     }
 
 

@@ -1,0 +1,71 @@
+"""Filling the kernel cache ahead of time, perhaps for another machine."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+from argparse import Namespace
+
+import numpy as np
+
+from gpukm import fitting
+from gpukm.cli.commands import Summary
+from gpukm.prediction import Predictor
+from gpukm.settings import INITS, METRICS, Settings
+from gpukm.sources import ArraySource
+from gpukm_kernels import folders
+from gpukm_kernels.cpu import compiler
+from gpukm_kernels.cuda import catalogue
+
+
+def warm(args: Namespace) -> tuple[Summary, str]:
+    """Compile every kernel now, so that a compute node need not. No GPU is needed."""
+    chips = [_chip(name) for name in args.arch]
+    root = folders.cache_root()
+    root.mkdir(parents=True, exist_ok=True)
+    if not os.access(root, os.W_OK):
+        raise ValueError(f"{root} is not writable: set GPUKM_CACHE_DIR to a folder that is")
+    _use_every_cpu_kernel()
+    if args.cpu:
+        _compile_for(args.cpu)
+    for chip in chips:
+        for name in catalogue.names(chip):
+            catalogue.cubin(name, chip)
+    targets = ["this processor", *filter(None, [args.cpu]), *args.arch]
+    return {"targets": targets, "kernel cache": str(root)}, f"{root} has the kernels for {', '.join(targets)}"
+
+
+def _chip(name: str) -> int:
+    found = re.fullmatch(r"sm_(\d{2,3})", name)
+    if not found or int(found[1]) < catalogue.OLDEST_CHIP:
+        raise ValueError(f"--arch must be sm_{catalogue.OLDEST_CHIP} or later, such as sm_90, not {name!r}")
+    return int(found[1])
+
+
+def _use_every_cpu_kernel() -> None:
+    """Each is compiled for the few kinds of array that reach it, and these jobs bring them all."""
+    values = np.random.default_rng(0).integers(3, size=(200, 10))
+    for dtype in (np.float16, np.float32, np.float64):
+        packed = values.astype(dtype)
+        for rows in (packed, np.asfortranarray(packed), packed[:, ::2]):
+            for init, metric in zip(INITS * 2, np.repeat(METRICS, len(INITS)).tolist(), strict=True):
+                centres = fitting.fit(
+                    ArraySource(rows), Settings(3, init, metric=metric, backend="cpu"), 0
+                ).model.centres
+                for other in (np.float32, np.float64):
+                    Predictor(centres.astype(other), metric, "cpu").distances(rows)
+
+
+def _compile_for(cpu: str) -> None:
+    """Numba has one target in a process, and the code may not run here, so another process only compiles it."""
+    done = subprocess.run(
+        [sys.executable, "-c", "from gpukm_kernels.cpu import compiler; compiler.compile_signatures_from_input()"],
+        input=pickle.dumps(compiler.signatures()),
+        env={**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""},
+        capture_output=True,
+    )
+    if b"not a recognized processor" in done.stderr:
+        raise ValueError(f"LLVM knows no processor {cpu!r}: gpukm info on the compute node gives its name")
+    if done.returncode:
+        raise ValueError(f"compiling for {cpu} failed: {done.stderr.decode(errors='replace').strip()[-500:]}")

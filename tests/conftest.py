@@ -13,6 +13,7 @@ from gpukm.backends.cpu import plan
 from gpukm.backends.cuda import device
 from gpukm.backends.cuda import plan as cuda_plan
 
+pytest.register_assert_rewrite("parity")
 STAND_IN = Path(__file__).parent / "stand_in"
 
 

@@ -1,5 +1,6 @@
 """Data that is on the device already, and a device that is too small for it."""
 
+import gc
 import sys
 import types
 
@@ -133,3 +134,19 @@ def test_a_memory_limit_holds_on_the_device(megabytes, metric, stand_in):
     with gpukm.limits(memory=int(megabytes * 1e6)):
         gpukm.KMeans(40, init=rows[:40], max_iter=1, metric=metric, backend="cuda").fit(rows)
     assert stand_in.card.peak - before <= megabytes * 1e6
+
+
+def test_a_fit_gives_its_memory_back_at_once(stand_in):
+    def use():
+        model = gpukm.KMeans(3, metric="cosine", backend="cuda").fit(X[:60])
+        model.predict(X), model.score(X)
+
+    use()
+    gc.collect()
+    gc.disable()
+    try:
+        before = stand_in.card.used
+        use()
+        assert stand_in.card.used == before
+    finally:
+        gc.enable()

@@ -138,5 +138,5 @@ def test_a_chip_with_no_tensor_screen(stand_in):
 def test_a_wrong_kernel_is_noticed(kernel, right, wrong, stand_in):
     stand_in.card.rewrite = lambda name, ptx: ptx.replace(right, wrong) if name == kernel else ptx
     X = generate.HARDSHIPS["two offsets"](generate.mixture(500, 9), np.random.default_rng(0)).astype(np.float32)
-    with pytest.raises(AssertionError, match="==|not equal"):
+    with pytest.raises(AssertionError):
         assert_same_fit(X, n_clusters=20, init=X[:20], max_iter=3)

@@ -4,6 +4,7 @@ Work goes to CuPy's current stream, so it is ordered after the caller's own.
 """
 
 import functools
+import gc
 import os
 from typing import Any
 
@@ -51,6 +52,7 @@ class Device:
         return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
     def free_bytes(self) -> int:
+        gc.collect()
         self._cupy.get_default_memory_pool().free_all_blocks()
         return self._runtime.memGetInfo()[0]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm.backends.cpu.blocks import aligned, frozen, padded, panels
-from gpukm.backends.geometry import group_size, slot_order
+from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame

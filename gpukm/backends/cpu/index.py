@@ -9,8 +9,8 @@ import numpy as np
 from gpukm import checks
 from gpukm.backends.cpu import blocks, pool
 from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, framing_scratch
+from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.plan import plan
-from gpukm.backends.geometry import frame_around
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
 from gpukm_kernels.cpu import coding

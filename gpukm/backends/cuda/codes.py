@@ -3,11 +3,11 @@
 import numpy as np
 
 from gpukm.backends.cpu.blocks import padded
+from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.device import Device
 from gpukm.backends.cuda.plan import Screen
-from gpukm.backends.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cuda.records import COUNTERS, PEAKS, Codebook, Codes, Frame
 from gpukm_kernels.scalar.error import FAR

@@ -9,12 +9,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cuda import arrays, plan, rows
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.codes import Book, empty_codes
 from gpukm.backends.cuda.device import BLOCKS_A_MULTIPROCESSOR, Device
 from gpukm.backends.cuda.feed import Feed
-from gpukm.backends.geometry import frame_around
 from gpukm.backends.seam import Extent
 from gpukm.sources import Array, Block, Source, Space
 from gpukm_kernels.cuda.records import (

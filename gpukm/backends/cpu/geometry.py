@@ -1,4 +1,4 @@
-"""How a screen sees the data: the frame that it codes rows in, and its groups of centres. Neither changes a result."""
+"""The frame that any backend codes rows in, and its groups of centres. Neither changes a result."""
 
 import math
 

@@ -26,8 +26,11 @@ def adopt(array: Any, name: str = "X") -> Any:
         view = device.borrow(array.detach() if getattr(array, "requires_grad", False) else array)
     except ImportError as error:
         raise ValueError(f"{name} is on a GPU, and reading it there needs CuPy: {device.INSTALLING}") from error
-    if view.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold integers, float16, float32 or float64, not values of dtype {view.dtype}")
+    except NotImplementedError:  # CuPy's answer to bfloat16 and the like.
+        view = None
+    if view is None or view.dtype.kind not in "biuf":
+        kind = getattr(array, "dtype", "its dtype")
+        raise ValueError(f"{name} must hold integers, float16, float32 or float64: convert it from {kind}")
     return arrays.DeviceArray(device.device(view.device.id), view, view.data.ptr, view.shape, view.dtype, view.strides)
 
 
@@ -41,11 +44,13 @@ def like(X: Any, result: Array) -> Any:
     with gpu.current():
         result = arrays.upload(gpu, result)
         exported = gpu.export(result.owner, result.shape, result.dtype)
-        if isinstance(X, type(exported)):
-            return exported
-        if hasattr(X, "__array_namespace__"):
-            return X.__array_namespace__().from_dlpack(exported)
-        packages = (importlib.import_module(kind.__module__.partition(".")[0]) for kind in type(X).__mro__)
-        return next(
-            (package.from_dlpack(exported) for package in packages if hasattr(package, "from_dlpack")), exported
-        )
+        converted = exported if isinstance(X, type(exported)) else _as_kind_of(X, exported)
+        # By default JAX rounds float64 to float32, and rounded centres would no longer give the same labels.
+        return converted if str(converted.dtype).endswith(result.dtype.name) else np.asarray(result)
+
+
+def _as_kind_of(X: Any, exported: Any) -> Any:
+    if hasattr(X, "__array_namespace__"):
+        return X.__array_namespace__().from_dlpack(exported)
+    packages = (importlib.import_module(kind.__module__.partition(".")[0]) for kind in type(X).__mro__)
+    return next((package.from_dlpack(exported) for package in packages if hasattr(package, "from_dlpack")), exported)

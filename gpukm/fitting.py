@@ -75,7 +75,6 @@ def fit(
         raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
     passes = min(settings.max_iter, USUAL_UPDATES) * settings.restarts
     small_steps = settings.restarts * (k * (not settings.starts_from_array) + USUAL_REFINING_UPDATES * settings.refines)
-    backend, source = selection.place(settings.backend, source, selection.Job(k, passes, small_steps))
     reported, last = (-1, 0), None
 
     def report(step: Step) -> None:
@@ -88,7 +87,10 @@ def fit(
         elif step[:2] == last:
             raise StopIteration
 
-    return backend.run(lambda: _fit(source, settings, seed, backend, callback and report, verbose))
+    def work(backend: Backend, placed: ArraySource) -> Fit:
+        return _fit(placed, settings, seed, backend, callback and report, verbose)
+
+    return selection.run(settings.backend, source, selection.Job(k, passes, small_steps), work)
 
 
 def _fit(

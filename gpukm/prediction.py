@@ -35,9 +35,12 @@ class Predictor:
         k, d = self._centres.shape
         if source.shape[1] != d:
             raise ValueError(f"X has {source.shape[1]} columns, but the model was fitted on {d}")
-        backend, source = selection.place(self._choice, source, selection.Job(k))
-        self.backend_name = backend.name
-        return backend.run(lambda: job(backend, source))
+
+        def work(backend: Backend, placed: ArraySource) -> T:
+            self.backend_name = backend.name
+            return job(backend, placed)
+
+        return selection.run(self._choice, source, selection.Job(k), work)
 
     def _labels(self, backend: Backend, source: ArraySource) -> Array:
         index = backend.index(source, self._space, len(self._centres))

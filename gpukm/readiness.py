@@ -5,14 +5,16 @@ is a few small fits, whose every bit is compared with the CPU's.
 """
 
 import contextlib
+import functools
 import hashlib
 import platform
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
 from gpukm.backends.cpu import CpuBackend
-from gpukm.backends.cuda import CudaBackend, device
+from gpukm.backends.cuda import CudaBackend, arrays, device
 from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.lloyd import lloyd
@@ -20,13 +22,13 @@ from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.resources import unlimited_memory
-from gpukm.seeding import kmeans_plus_plus, random_centres
-from gpukm.sources import ArraySource, Space
+from gpukm.seeding import kmeans_plus_plus, random_partition
+from gpukm.sources import Array, ArraySource, Space
 from gpukm_kernels import folders
 from gpukm_kernels.cuda import catalogue
 
 _TRIALS = [
-    # Rows, columns, centres, dtype, cosine. Between them they reach every screen, and both widths of every sum.
+    # Rows, columns, centres, dtype, cosine. Between them they reach every kernel that a fit can.
     (700, 3, 40, "float32", False),
     (500, 21, 9, "uint8", False),
     (400, 70, 70, "float64", True),
@@ -69,9 +71,9 @@ def _examine(gpu: device.Device) -> Unusable | None:
     if mark.exists():
         return None
     with unlimited_memory():
-        expected, backend = _trial_results(CpuBackend()), CudaBackend(gpu)
+        expected, backend = _trial_results(CpuBackend(), np.asarray), CudaBackend(gpu)
         try:
-            found = backend.run(lambda: _trial_results(backend))
+            found = backend.run(lambda: _trial_results(backend, functools.partial(arrays.upload, gpu)))
         except (catalogue.NoCompiler, MemoryError) as error:
             raise Unusable(str(error)) from error  # Either may pass, so neither is a verdict.
         except Exception as error:
@@ -83,14 +85,18 @@ def _examine(gpu: device.Device) -> Unusable | None:
     return None
 
 
-def _trial_results(backend: Backend) -> list[object]:
+def _trial_results(backend: Backend, carry: Callable[[Array], Array]) -> list[object]:
+    """`carry` puts rows where the backend keeps its own."""
     results: list[object] = []
     for n, d, k, dtype, cosine in _TRIALS:
-        rng, stream = np.random.default_rng(d), Stream(backend, d)
+        rng, stream, quiet = np.random.default_rng(d), Stream(backend, d), Progress(False)
         values = (rng.integers(4, size=(n, d)) + rng.random((n, d)) * (rng.random((n, 1)) < 0.5)).astype(dtype)
-        source = ArraySource(values, rng.random(n) if cosine else None)
+        values[0] = 0
+        source = ArraySource(values if dtype == "uint8" else carry(values), rng.random(n) if cosine else None)
         data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean"), k, backend)
-        partition = Partition(data, (kmeans_plus_plus if k < 50 else random_centres)(data, k, stream, Progress(False)))
+        partition = Partition(data, (kmeans_plus_plus if k < 100 else random_partition)(data, k, stream, quiet))
         results += [shifts.tobytes() for shifts in lloyd(partition, 3)]
-        results += [partition.centres.tobytes(), partition.all_labels(None).tobytes(), partition.sse()]
+        points = backend.convert(carry(values[:9]), data.space)
+        found = [partition.centres, partition.all_labels(None), backend.distances(points, partition.centres)]
+        results += [*(np.asarray(array).tobytes() for array in found), partition.sse(), backend.largest(points)]
     return results

@@ -2,14 +2,19 @@
 
 import functools
 import logging
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpukm import resources
+from gpukm import readiness, resources
+from gpukm.backends.budget import TooLittleMemory
 from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cuda.device import DeviceFull, any_opened
 from gpukm.backends.seam import Backend
 from gpukm.sources import ArraySource
+
+T = TypeVar("T")
 
 CPU_PRODUCTS_A_SECOND = 2e11
 """For each thread, with a row's overhead counted as 24 columns: the middle of the benchmark's workloads."""
@@ -25,12 +30,22 @@ class Job(NamedTuple):
     """About how many other times the host waits for the device."""
 
 
+def run(name: str, source: ArraySource, job: Job, work: Callable[[Backend, ArraySource], T]) -> T:
+    """Do the work where a `backend=` argument asks. It may be begun more than once, if a device's memory runs out."""
+    backend, placed = place(name, source, job)
+    try:
+        return backend.run(lambda: work(backend, placed))
+    except (DeviceFull, TooLittleMemory) as problem:
+        if name != "auto" or backend.name == "cpu" or not isinstance(source.values, np.ndarray):
+            raise
+        _say_once(logging.WARNING, str(problem))
+    return work(CpuBackend(), source)
+
+
 def place(name: str, source: ArraySource, job: Job) -> tuple[Backend, ArraySource]:
     """The backend that a `backend=` argument asks for, and the source where that backend can read it."""
     on_device = not isinstance(source.values, np.ndarray)
     if name == "cuda" or (name == "auto" and (on_device or _gpu_is_faster(source, job))):
-        from gpukm import readiness
-
         try:
             return readiness.cuda_backend(source.values.device.number if on_device else None), source
         except readiness.Unusable as problem:
@@ -47,11 +62,7 @@ def _gpu_is_faster(source: ArraySource, job: Job) -> bool:
     on_cpu = products / (CPU_PRODUCTS_A_SECOND * resources.thread_count())
     on_gpu = products / GPU_PRODUCTS_A_SECOND + source.values.nbytes / SENT_BYTES_A_SECOND
     on_gpu += (10 + job.passes + job.small_steps) * SECONDS_A_STEP
-    if on_gpu >= on_cpu:
-        return False
-    from gpukm.backends.cuda import device
-
-    return device.any_opened() or on_gpu + SECONDS_TO_START < on_cpu
+    return on_gpu + (0 if any_opened() else SECONDS_TO_START) < on_cpu
 
 
 @functools.cache

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -50,8 +51,11 @@ def _auto_leaves_host_arrays_on_the_cpu(monkeypatch):
 def _cupy():
     """The real one if there is a card. Otherwise the stand-in, which executes the kernels' PTX on the CPU."""
     try:
-        device.device()
+        with warnings.catch_warnings(action="ignore"):
+            device.device()
     except Exception:
+        if os.environ.get("GPUKM_TESTS_NEED_CUPY"):
+            raise
         for name in [name for name in sys.modules if name.partition(".")[0] == "cupy"]:
             del sys.modules[name]
         sys.path.insert(0, str(STAND_IN))

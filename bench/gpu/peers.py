@@ -23,13 +23,9 @@ def _flash(module, function, half):
     def contender(job):
         import torch
 
-        fit, d = getattr(importlib.import_module(module), function), job.rows.shape[1]
+        fit = getattr(importlib.import_module(module), function)
         place = "cpu" if shapes.REHEARSAL else "cuda"
-        # Triton's products need 16 columns, and zeros change no distance.
-        rows, centres = (
-            torch.nn.functional.pad(torch.from_numpy(array).to(place), (0, max(0, 16 - d)))[None]
-            for array in (job.rows, job.centres)
-        )
+        rows, centres = (torch.from_numpy(array).to(place)[None] for array in (job.rows, job.centres))
         if half:
             rows, centres = rows.half(), centres.half()
 
@@ -39,7 +35,7 @@ def _flash(module, function, half):
             )
             if rows.is_cuda:
                 torch.cuda.synchronize()
-            return labels[0], found[0, :, :d], count
+            return labels[0], found[0], count
 
         return run
 

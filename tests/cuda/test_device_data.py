@@ -10,6 +10,8 @@ import pytest
 from parity import assert_same_fit
 
 import gpukm
+from gpukm import selection
+from gpukm.backends.cuda import arrays, device
 
 pytestmark = pytest.mark.cuda
 X = generate.mixture(400, 12)
@@ -58,7 +60,7 @@ def test_another_librarys_array_is_told_the_stream_and_gets_its_own_kind_back(st
         __module__ = "tensors.core"
 
         def __init__(self, array):
-            self.array = array
+            self.array, self.dtype = array, array.dtype
 
         def __dlpack_device__(self):
             return self.array.__dlpack_device__()
@@ -92,20 +94,39 @@ def test_real_pytorch_and_jax_arrays(library, cupy, monkeypatch):
 def test_a_fit_on_the_callers_stream(cupy):
     if hasattr(cupy, "card"):
         pytest.skip("needs a real card")
+    expected = gpukm.KMeans(4, init=X[:4], backend="cuda").fit(X).inertia_
     with cupy.cuda.Stream(non_blocking=True):
-        rows = cupy.asarray(X)
-        for _ in range(2000):  # The fit must wait for these.
-            rows *= -1
-        assert_same_fit(X, given=rows, n_clusters=4)
+        rows, ready, busy = cupy.zeros(X.shape, X.dtype), cupy.asarray(X), arrays.zeros(device.device(), (256,), "f4")
+        device.device().launch("direct_peak", 1, 10**7, busy)  # Some tenths of a second.
+        rows[...] = ready
+        assert gpukm.KMeans(4, init=X[:4]).fit(rows).inertia_ == expected
 
 
-def test_a_card_that_others_have_filled_gets_smaller_blocks(stand_in):
+def test_a_card_that_others_have_filled_gets_smaller_blocks(stand_in, monkeypatch, caplog):
     rows = generate.mixture(4000, 40)
     stand_in.card.taken_by_others = stand_in.card.total - stand_in.card.used - 700_000
     assert_same_fit(rows, n_clusters=4, init=rows[:4], max_iter=3)
     stand_in.card.taken_by_others += 650_000
-    with pytest.raises(MemoryError, match="bytes free, and 4,000 rows"):
+    with pytest.raises(MemoryError, match="bytes free, and there is no room for an array of"):
         gpukm.KMeans(4, init=rows[:4], backend="cuda").fit(rows)
+    monkeypatch.setattr(selection, "_gpu_is_faster", lambda *_: True)
+    assert gpukm.KMeans(4, init=rows[:4], max_iter=1).fit(rows).backend_ == "cpu"
+    assert "using the CPU" in caplog.text
+
+
+def test_a_library_that_would_round_the_centres_gets_numpys(cupy):
+    class Array:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.dtype = np.dtype(array.dtype.name.replace("64", "32"))
+
+        def __array_namespace__(self):
+            return types.SimpleNamespace(from_dlpack=Array)
+
+    rows = (100 * X).astype(np.int32) + 2**25
+    model, expected = (gpukm.KMeans(4, init=rows[:4]).fit(given) for given in (Array(cupy.asarray(rows)), rows))
+    np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_, strict=True)
+    assert isinstance(model.labels_, Array)
 
 
 @pytest.mark.parametrize("stop", [False, True])

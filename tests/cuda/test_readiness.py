@@ -78,7 +78,7 @@ def test_the_check_runs_once_on_a_machine_and_needs_no_compiler(unchecked, monke
     unchecked.calls.clear()
     with gpukm.limits(n_threads=2, memory="1MB"):
         assert selection.place("auto", *LARGE)[0].name == "cuda"
-    assert {name for name in catalogue.names(90) if "screen" in name} <= set(unchecked.calls)
+    assert set(catalogue.names(90)) - set(unchecked.calls) == {"direct_peak", "tensor_peak"}
     assert selection.place("auto", ArraySource(X), selection.Job(2))[0].name == "cpu"
 
     unchecked.calls.clear()

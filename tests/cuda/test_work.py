@@ -50,6 +50,18 @@ def test_most_work_is_skipped_on_photo_patches():
     assert counters[records.ACCUMULATED] == n + 2 * moved
 
 
+@pytest.mark.parametrize("dtype", ["f4", "u2"])
+def test_groups_far_apart_step_up_to_float32_codes(dtype, small_blocks):
+    X = (9 * generate.mixture(900, 16) + 100 + 9000 * (np.arange(900)[:, None] % 3)).astype(dtype)
+    partition = partition_of(X, X[:96])
+    counters, oracle = partition._tracker.counters, naive.lloyd(X, X[:96])
+    first = counters[records.MEASURED]
+    for _, expected in zip(lloyd(partition, 4), oracle, strict=False):
+        np.testing.assert_array_equal(partition.all_labels(None), expected.labels)
+    assert counters[records.MEASURED] - first < len(X) // 4
+    assert first > 3 * len(X) or device.device().chip < 80
+
+
 def test_row_numbers_past_32_bits_draw_the_same_numbers():
     block = Block(5 << 32, np.empty((300, 1)), None)
     found, expected = (backend.uniforms(2**64 - 3, block) for backend in (CudaBackend(device.device()), CpuBackend()))
@@ -59,6 +71,8 @@ def test_row_numbers_past_32_bits_draw_the_same_numbers():
 def test_offsets_past_two_to_the_31_elements(cupy):
     """Rows that far into one block, reached through a list as the doubts and the movers are."""
     d, far, gpu = 4096, 2**19 + 100, device.device()
+    if gpu.chip < 80 or gpu.total_bytes < 20e9:
+        pytest.skip("needs float16 codes, and 13 GB of device memory")
     tail, listed = generate.mixture(40, d), np.arange(far, far + 40, dtype=np.int32)
     X = np.zeros((far + 40, d), np.float32)
     X[far:] = tail

@@ -60,6 +60,6 @@ def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     block_rows = padded(-(-n // count), TILE)
 
     most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
-    groups, coded_rows = budget.divide(n, cache, code_bytes, most_groups)
+    groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
     chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
-    return Plan(block_rows, chunk_rows, threads, coded_rows, groups)
+    return Plan(block_rows, chunk_rows, threads, min(n, code_room // code_bytes), groups)

@@ -45,19 +45,20 @@ class CudaBackend:
         self._usable = min(int(USABLE_SHARE * device.total_bytes), resources.memory_limit() or device.total_bytes)
 
     def run(self, job: Callable[[], T]) -> T:
+        shortage = ""
         with self.device.current():
             while True:
                 try:
                     result = job()
                     self.device.stream().synchronize()
                     return result
-                except DeviceFull:
-                    pass  # Leaving this clause frees the job's arrays.
+                except DeviceFull as error:
+                    shortage = str(error)  # Leaving this clause frees the job's arrays.
                 except TooLittleMemory as error:
                     if self._usable == resources.memory_limit():
                         raise
-                    free = self.device.free_bytes()
-                    raise MemoryError(f"{self.device.name} has {free:,} bytes free, and {error.need}") from None
+                    free = f"{self.device.name} has {self.device.free_bytes():,} bytes free"
+                    raise DeviceFull(f"{free}, and {shortage or error.need}") from None
                 self._usable = int(min(SHRINKING * self._usable, USABLE_SHARE * self.device.free_bytes()))
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CudaIndex:

@@ -26,16 +26,14 @@ class Book:
     def __init__(
         self, device: Device, centres: Array, frame: Frame, screen: Screen, most_groups: int, grouped: bool
     ) -> None:
-        self._device, self._frame, self._screen = device, frame, screen
+        self._device, self._frame, self.screen = device, frame, screen
         k, size = len(centres), group_size(len(centres), screen.smallest_group, most_groups)
-        slots = padded(k, screen.tile)
         # One allocation, so that one call clears it and one copy reads the counters with the next update's shifts.
         self._record = arrays.empty(device, (PEAKS // 2 + COUNTERS + k,), np.int64)
         self.report = self._record[PEAKS // 2 :]
         self.shifts = self.report[COUNTERS:]
         self.codebook = Codebook(
-            values=arrays.zeros(device, (slots, screen.width), np.float16 if screen.half else np.float32),
-            terms=arrays.upload(device, np.tile(np.array([0, 0, FAR * FAR, FAR * FAR], np.float32), slots // 2)),
+            *self._room(k),
             drift=arrays.empty(device, (k,), np.float32),
             labels=arrays.upload(device, slot_order(centres, size) if grouped else np.arange(k, dtype=np.int32)),
             peaks=self._record,
@@ -45,8 +43,19 @@ class Book:
         )
         self.centres: DeviceArray | None = None
 
+    def _room(self, k: int) -> tuple[DeviceArray, DeviceArray]:
+        """For the codes and their terms."""
+        slots, dtype = padded(k, self.screen.tile), np.float16 if self.screen.half else np.float32
+        terms = np.tile(np.array([0, 0, FAR * FAR, FAR * FAR], np.float32), slots // 2)
+        return arrays.zeros(self._device, (slots, self.screen.width), dtype), arrays.upload(self._device, terms)
+
+    def change_screen(self, screen: Screen) -> None:
+        """To one whose tiles fit the same groups."""
+        self.screen = screen
+        self.codebook = Codebook(*self._room(self.codebook.k), *self.codebook[2:])
+
     def aim(self, centres: DeviceArray) -> None:
-        device, screen, previous = self._device, self._screen, centres if self.centres is None else self.centres
+        device, screen, previous = self._device, self.screen, centres if self.centres is None else self.centres
         device.clear(self._record.ptr, self.shifts.ptr - self._record.ptr)
         arguments = centres, previous, centres.shape[1], self._frame, screen.width, screen.half, self.codebook
         device.launch("aim", device.striding(PARTS * len(centres)), *arguments)

@@ -21,7 +21,7 @@ BLOCKS_A_MULTIPROCESSOR = 8
 
 
 class DeviceFull(MemoryError):
-    """An allocation of gpukm's own has failed."""
+    """The device has too little memory for gpukm's own arrays."""
 
 
 class Device:
@@ -46,7 +46,7 @@ class Device:
         try:
             return self._cupy.cuda.alloc(size)
         except self._cupy.cuda.memory.OutOfMemoryError as error:
-            raise DeviceFull(f"{self.name} has no room for {size:,} more bytes") from error
+            raise DeviceFull(f"there is no room for an array of {size:,} bytes") from error
 
     def allocate_pinned(self, size: int) -> np.ndarray:
         return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
@@ -83,12 +83,10 @@ class Device:
     def launch(self, name: str, blocks: int, *arguments: Any) -> None:
         """Arguments are Python ints and floats, which CuPy passes in 64 bits, arrays on the device, and records."""
         kernel, threads, shared_bytes = self._kernels.get(name) or self._load(name)
-        fields = (
-            field for argument in arguments for field in (argument if isinstance(argument, tuple) else (argument,))
-        )
-        kernel(
-            (max(blocks, 1),), threads, tuple(getattr(field, "ptr", field) for field in fields), shared_mem=shared_bytes
-        )
+        fields: list[Any] = []
+        for argument in arguments:
+            fields += argument if isinstance(argument, tuple) else (argument,)
+        kernel((max(blocks, 1),), threads, [getattr(field, "ptr", field) for field in fields], shared_mem=shared_bytes)
 
     def _load(self, name: str) -> tuple[Any, tuple[int], int]:
         variant = catalogue.VARIANTS[name]

@@ -44,10 +44,11 @@ class CudaIndex:
         origin, unit = frame_around(source, space)
         self.frame = Frame(arrays.upload(device, origin), unit)
         self._feed = Feed(device, self.blocks, self.plan.resident_rows)
-        self.held = self._feed.held + self.plan.coded_rows * self.screen.code_bytes
+        self.held = self._feed.held + min(self.plan.code_room, self.n * self.screen.code_bytes)
         self._extent = arrays.zeros(device, (EXTENTS,), np.int64)
-        self._codes: dict[int, Codes | None] = {}
-        self._coded_rows = 0
+        self._prepared: set[int] = set()
+        self._codes: dict[int, Codes] = {}
+        self._code_room = self.plan.code_room
         self._converted: DeviceArray | None = None
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
@@ -59,12 +60,16 @@ class CudaIndex:
         return arrays.empty(self.device, shape, dtype) if on_device else np.empty(shape, dtype)
 
     def prepare(self, block: Block) -> Extent:
-        self._coded_rows += len(block.values)
-        kept = self._coded_rows <= self.plan.coded_rows
-        codes = self._codes[block.start] = empty_codes(self.device, len(block.values), self.screen) if kept else None
+        self._prepared.add(block.start)
         points = self._rows(block)
-        self._encode(points, codes or self._passing_codes)
+        self._encode(block, points)
         return self._checked_extent(block, points)
+
+    def step_up(self) -> None:
+        """Give up float16 codes, which resolve these rows too coarsely, for float32 ones. Bounds stay true."""
+        self.screen, self._codes, self._code_room = plan.direct_screen(self.d), {}, self.plan.code_room
+        vars(self).pop("_passing_codes", None)
+        self.device.clear(self._extent.ptr, self._extent.nbytes)
 
     def _rows(self, block: Block, wanted: Listing | None = None) -> DeviceArray:
         """The block's rows in the space, until the next call."""
@@ -74,9 +79,14 @@ class CudaIndex:
             self._converted = arrays.empty(self.device, (self.plan.block_rows, self.d), dtype)
         return rows.convert(values, self.space, self._converted, wanted)
 
-    def _encode(self, points: DeviceArray, codes: Codes) -> None:
+    def _encode(self, block: Block, points: DeviceArray) -> Codes:
+        if block.start in self._prepared and (size := len(points) * self.screen.code_bytes) <= self._code_room:
+            self._code_room -= size
+            self._codes[block.start] = empty_codes(self.device, len(points), self.screen)
+        codes = self._codes.get(block.start) or self._passing_codes
         arguments = points, len(points), self.d, self.frame, codes, self._extent
         self.device.launch(f"encode_{points.dtype.name}", self.device.striding(PARTS * len(points)), *arguments)
+        return codes
 
     def _checked_extent(self, block: Block, points: DeviceArray) -> Extent:
         """Of this block and those before it."""
@@ -115,8 +125,8 @@ class CudaIndex:
         work = work._replace(counters=book.report)
         points = self._rows(block) if first_pass or codes is None else None
         if points is not None and codes is None:
-            self._encode(points, codes := self._passing_codes)
-            if block.start not in self._codes:
+            codes = self._encode(block, points)
+            if block.start not in self._prepared:
                 self._checked_extent(block, points)
 
         full = BLOCKS_A_MULTIPROCESSOR * device.multiprocessors

@@ -24,6 +24,8 @@ TILES_WANTED = 8
 NARROW_TILE_CLUSTERS = 32
 """Above this k, the narrowest tile would spend its time reading codes."""
 DIRECT_GROUP = 32
+PAIRS_A_MEASURE = 32
+"""A reference distance costs about as much as the direct screen does for this many pairs of a row and a centre."""
 BLOCK_ROWS, BLOCK_BYTES = 1 << 22, 1 << 29
 """The most rows in a block, and the most scratch for one."""
 FEWEST_SEGMENT_ROWS = 512
@@ -45,10 +47,14 @@ class Screen(NamedTuple):
         return 2 * self.width + 8 if self.half else 4 * self.width + 4
 
 
+def direct_screen(d: int) -> Screen:
+    # Differences do not cancel. What is left of that term covers the underflow of their squares.
+    return Screen("direct_screen", DIRECT_TILE, DIRECT_GROUP, d, 0, 2.0**-50, error.RELATIVE + d * 2.0**-24)
+
+
 def screen(chip: int, d: int, k: int) -> Screen:
     if chip < TENSOR_CHIP or d not in TENSOR_COLUMNS:
-        # Differences do not cancel. What is left of that term covers the underflow of their squares.
-        return Screen("direct_screen", DIRECT_TILE, DIRECT_GROUP, d, 0, 2.0**-50, error.RELATIVE + d * 2.0**-24)
+        return direct_screen(d)
     tiles = TENSOR_TILES[k > NARROW_TILE_CLUSTERS :]
     tile, width = next((tile for tile in tiles if k <= TILES_WANTED * tile), tiles[-1]), padded(d, PARTS)
     lost = TRUNCATION * padded(d, 16)
@@ -65,8 +71,8 @@ class Plan(NamedTuple):
     block_rows: int
     resident_rows: int
     """The rows of a host source that stay on the device. The rest are sent again in each pass."""
-    coded_rows: int
-    """The rows whose codes are kept. The rest are coded again in each pass."""
+    code_room: int
+    """Bytes for keeping codes. The rest are made again in each pass."""
     groups: int
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
     most_groups: int
@@ -86,7 +92,7 @@ def plan(source: Source, space: Space, k: int, chosen: Screen, limit: int, reser
         + 4 * most_groups
         + 2 * converts * d * rows.converted_type(dtype, space).itemsize
     )
-    worst = usual + chosen.code_bytes + 2 * sent
+    worst = usual + max(chosen.code_bytes, direct_screen(d).code_bytes) + 2 * sent
     spare = budget.spare_bytes(source, k, limit, reserved, SCREEN_THREADS * worst)
 
     cache = budget.cache_bytes(source)
@@ -97,7 +103,5 @@ def plan(source: Source, space: Space, k: int, chosen: Screen, limit: int, reser
     room = spare - max(spare // 8, min(n, block_rows) * worst if not everything_fits else block_rows * usual)
     # Sending rows again costs far more than coding them again, so they come first.
     resident_rows = min(n, room // sent) if sent else 0
-    groups, coded_rows = budget.divide(
-        n, min(cache, (room - resident_rows * sent) // n), chosen.code_bytes, most_groups
-    )
-    return Plan(block_rows, resident_rows, coded_rows, groups, most_groups)
+    groups, code_room = budget.divide(n, min(cache, (room - resident_rows * sent) // n), chosen.code_bytes, most_groups)
+    return Plan(block_rows, resident_rows, code_room, groups, most_groups)

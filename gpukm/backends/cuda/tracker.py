@@ -6,11 +6,12 @@ from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.codes import Book
 from gpukm.backends.cuda.index import CudaIndex
+from gpukm.backends.cuda.plan import PAIRS_A_MEASURE
 from gpukm.backends.cuda.sums import Adder
 from gpukm.backends.seam import Effort, Update
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cuda.records import COUNTERS, IRREGULAR, MOVED, TILES
+from gpukm_kernels.cuda.records import COUNTERS, IRREGULAR, MEASURED, MOVED, TILES
 from gpukm_kernels.scalar.exact import PARTS
 
 
@@ -35,6 +36,8 @@ class CudaTracker:
         if centres is not self._spare:
             self._spare.fill_from(centres)
         self._spare, self._centres = self._centres, self._spare
+        if self._book.screen != self._index.screen:
+            self._book.change_screen(self._index.screen)
         self._book.aim(self._centres)
         self._passes += 1
 
@@ -51,6 +54,8 @@ class CudaTracker:
         device.launch("average", device.striding(PARTS * k), self._adder.record(words, grid), *arguments)
         report = self._report = np.asarray(book.report)
         self.counters += report[:COUNTERS]
+        if book.screen.half and report[MEASURED] > self._index.n * max(2, k // PAIRS_A_MEASURE):
+            self._index.step_up()
         return int(report[MOVED]), None if report[IRREGULAR] else Update(
             self._spare, report[COUNTERS:].view(np.float64)
         )
@@ -59,6 +64,7 @@ class CudaTracker:
         return arrays.take(self._book.codebook.labels, self._bounds[block.start].slots)
 
     def effort(self) -> Effort:
-        index, book, scored = self._index, self._book.codebook, 32 * int(self._report[TILES])
-        traffic = min(index.n, scored) * index.screen.code_bytes + 8 * index.n * (2 + book.groups)
-        return Effort(scored * min(book.k, index.screen.tile) * index.d, traffic)
+        index, book, screen = self._index, self._book.codebook, self._book.screen
+        scored = 32 * int(self._report[TILES])
+        traffic = min(index.n, scored) * screen.code_bytes + 8 * index.n * (2 + book.groups)
+        return Effort(scored * min(book.k, screen.tile) * index.d, traffic)

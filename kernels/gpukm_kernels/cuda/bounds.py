@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 from numba_cuda_mlir import cuda
+from numba_cuda_mlir.cuda.experimental import consteval
 from numba_cuda_mlir.types import float64, int32, int64
 
 from gpukm_kernels.cuda import screen
 from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import add_to, double_of, lowest_bit, single_of
+from gpukm_kernels.cuda.primitives import add_to, claim, double_of, lowest_bit, single_of
 from gpukm_kernels.cuda.records import (
     CANDIDATES,
     DOUBTS,
@@ -30,6 +31,8 @@ from gpukm_kernels.cuda.threads import error, thread, thread_count
 from gpukm_kernels.scalar.error import DOWN, UP
 
 _UP, _DOWN = np.float32(UP), np.float32(DOWN)
+_BATCH = 4
+"""Bounds that a thread has on their way from memory."""
 _LIST = SEGMENT + 2
 """A list in shared memory is followed by its length, and by its place in the global list."""
 
@@ -50,7 +53,7 @@ def sift(
 
     With `fresh`, every group is masked. The first thread also prepares the lists and the slack for the kernels to come.
     """
-    row = thread()
+    row, lowers = thread(), cuda.local.array(_BATCH, np.float32)
     if row == 0:
         doubts.count[0] = movers.count[0] = int32(0)
         row_residual = math.sqrt(double_of(extent[EXTENT_RESIDUAL]))
@@ -64,10 +67,14 @@ def sift(
         if not fresh:
             slot, mask = bounds.slots[row], 0
             bounds.upper[row] = upper = (bounds.upper[row] + book.drift[slot]) * _UP
-            for group in range(book.groups):
-                place = group * bounds.stride + row
-                bounds.lower[place] = lower = bounds.lower[place] * _DOWN - single_of(book.peaks[group])
-                mask |= int64(lower <= upper) << group
+            for first in range(0, book.groups, _BATCH):
+                for b in consteval(range(_BATCH)):
+                    lowers[b] = bounds.lower[min(first + b, book.groups - 1) * bounds.stride + row]
+                for b in consteval(range(_BATCH)):
+                    if first + b < book.groups:
+                        lower = lowers[b] * _DOWN - single_of(book.peaks[first + b])
+                        bounds.lower[(first + b) * bounds.stride + row] = lower
+                        mask |= int64(lower <= upper) << first + b
             mask |= int64(mask != 0) << (slot >> book.group_bits)
         work.masks[row] = int32(mask)
         if mask:
@@ -137,8 +144,8 @@ def conclude(
             bounds.slots[row] = int32(slot)
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
-        doubted[SEGMENT + 1] = add_to(doubts.count, 0, doubted[SEGMENT])
-        moving[SEGMENT + 1] = add_to(movers.count, 0, moving[SEGMENT])
+        doubted[SEGMENT + 1] = claim(doubts.count, 0, doubted[SEGMENT])
+        moving[SEGMENT + 1] = claim(movers.count, 0, moving[SEGMENT])
         add_to(work.counters, DOUBTS, int64(doubted[SEGMENT]))
     cuda.syncthreads()
     _hand_over(doubted, doubts)

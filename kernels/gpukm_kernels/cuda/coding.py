@@ -13,8 +13,7 @@ from gpukm_kernels.cuda.primitives import (
     greater,
     lesser,
     product,
-    raise_to,
-    single_bits,
+    raise_single_to,
     where,
     write_single,
 )
@@ -114,7 +113,7 @@ def aim(centres: F64, previous: F64, d: int, frame: Frame, width: int, half: int
             book.drift[slot] = drift = float32(error.reference_at_most(shift, frame.unit))
             write_single(book.terms + 8 * slot - 4 * (slot & 1), -(scale + scale))
             write_single(book.terms + 8 * slot - 4 * (slot & 1) + 8, norm)
-            raise_to(book.peaks, slot >> book.group_bits, single_bits(drift))
-            raise_to(book.peaks, PEAK_RESIDUAL, single_bits(residual))
-            raise_to(book.peaks, PEAK_SCALE, single_bits(scale))
+            raise_single_to(book.peaks, slot >> book.group_bits, drift)
+            raise_single_to(book.peaks, PEAK_RESIDUAL, residual)
+            raise_single_to(book.peaks, PEAK_SCALE, scale)
         at += team_count()

@@ -3,7 +3,7 @@
 from numba_cuda_mlir.types import int32
 
 from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import add_to, product
+from gpukm_kernels.cuda.primitives import claim, product
 from gpukm_kernels.cuda.records import F64, I32, I64, OPERATIONS, Operand, Varied
 from gpukm_kernels.cuda.threads import draws, thread
 
@@ -58,4 +58,4 @@ def put(n: int, indices: I64, value: int, out: Varied) -> None:
 def select(n: int, keys: F64, floor: float, count: I32, rows: I32) -> None:
     """List, in any order, the rows whose keys reach the floor."""
     if thread() < n and keys[thread()] >= floor:
-        rows[add_to(count, 0, int32(1))] = int32(thread())
+        rows[claim(count, 0, 1)] = int32(thread())

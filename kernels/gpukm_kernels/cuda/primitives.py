@@ -9,7 +9,7 @@ from typing import Any
 
 from numba_cuda_mlir import cuda
 from numba_cuda_mlir.cuda import experimental, libdevice
-from numba_cuda_mlir.types import float32, float64, int32
+from numba_cuda_mlir.types import float32, float64, int32, int64
 
 from gpukm_kernels.cuda.compiler import device
 from gpukm_kernels.scalar.primitives import Lane
@@ -89,19 +89,38 @@ def lowest_bit(mask: Lane) -> Lane:
 
 
 @device
-def add_to(pointer: Any, index: int, value: Lane) -> Lane:
-    """Atomically, returning what was there."""
-    return cuda.atomic.add(cuda.carray(pointer, index + 1), index, value)
+def claim(counts: Any, index: int, amount: Lane) -> Lane:
+    """Add to an int32 atomically, and return what was there."""
+    return cuda.atomic.add(cuda.carray(counts, index + 1), index, int32(amount))
+
+
+# These atomics return nothing. The compiler's own would wait for the old value even when it is not used.
 
 
 @device
-def raise_to(pointer: Any, index: int, value: Lane) -> None:
-    cuda.atomic.max(cuda.carray(pointer, index + 1), index, value)
+def _address(pointer: Any, offset: int) -> int:
+    return int64(cuda.carray(pointer, 1).ctypes.data) + offset
 
 
 @device
-def lower_to(pointer: Any, index: int, value: Lane) -> None:
-    cuda.atomic.min(cuda.carray(pointer, index + 1), index, value)
+def add_to(words: Any, index: int, value: Lane) -> None:
+    experimental.inline_ptx("red.global.add.u64 [%0], %1;", "l", _address(words, 8 * index), "l", int64(value))
+
+
+@device
+def raise_to(words: Any, index: int, value: Lane) -> None:
+    experimental.inline_ptx("red.global.max.s64 [%0], %1;", "l", _address(words, 8 * index), "l", int64(value))
+
+
+@device
+def lower_to(words: Any, index: int, value: Lane) -> None:
+    experimental.inline_ptx("red.global.min.s64 [%0], %1;", "l", _address(words, 8 * index), "l", int64(value))
+
+
+@device
+def raise_single_to(peaks: Any, index: int, value: Lane) -> None:
+    """For a float32 that is not negative, whose bits are kept as an int32."""
+    experimental.inline_ptx("red.global.max.s32 [%0], %1;", "l", _address(peaks, 4 * index), "r", single_bits(value))
 
 
 @device

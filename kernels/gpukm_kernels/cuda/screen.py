@@ -13,7 +13,7 @@ from numba_cuda_mlir import cuda
 from numba_cuda_mlir.types import int32, int64
 
 from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import add_to, lower_to, lowest_bit, single_bits, single_of, where
+from gpukm_kernels.cuda.primitives import add_to, claim, lower_to, lowest_bit, single_bits, single_of, where
 from gpukm_kernels.cuda.records import (
     CANDIDATES,
     RESCORED_TILES,
@@ -96,6 +96,6 @@ def nominate(row: int, close: int, first_slot: int, pair_stride: int, k: int, wo
         close = int32(close & close - 1)
         slot = first_slot + (bit >> 1) * pair_stride + (bit & 1)
         if slot < k:
-            turn = add_to(work.candidates, row * CANDIDATES, int32(1)) + 1
+            turn = claim(work.candidates, row * CANDIDATES, 1) + 1
             if turn < CANDIDATES:
                 work.candidates[row * CANDIDATES + turn] = int32(slot)

@@ -147,7 +147,10 @@ def _screen_of(tile: int) -> Callable[..., None]:
     def tensor_screen(
         codes: Codes, book: Codebook, bounds: Bounds, work: Workspace, listing: Listing, segment: int
     ) -> None:
-        queue, ring = cuda.shared.array(_QUEUE, np.int32), _shared_address(cuda.shared.array(0, np.int32, alignment=16))
+        queue, ring = (
+            cuda.shared.array(_QUEUE, np.int32),
+            _shared_address(cuda.shared.array(0, np.int32, alignment=128)),
+        )
         sums = cuda.local.array(sums_shape, np.float32)
         scales, norms = cuda.local.array(4, np.float32), cuda.local.array(4, np.float32)
         firsts, seconds = (

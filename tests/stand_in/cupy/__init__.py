@@ -186,6 +186,9 @@ class ndarray:
     def _viewing(self, view):
         return ndarray(self._whole.shape, np.uint8, self._memptr)._show(view)
 
+    def __len__(self):
+        return self.shape[0]
+
     def __getitem__(self, slices):
         return self._viewing(self._view[slices])
 

@@ -23,7 +23,8 @@ def test_compiles_with_no_spill_and_no_product_that_may_be_fused(name, chip, tmp
     (ptxas,) = (file.locate() for file in importlib.metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
     command = [ptxas, "-v", "-c", f"-arch=sm_{chip}", source, "-o", tmp_path / "out.cubin"]
     report, ptx = subprocess.run(command, capture_output=True, text=True, check=True).stderr, source.read_text()
-    assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
+    assert re.search(rf"properties for {name}\s+0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads", report)
+    assert "call" not in ptx
     assert ("mma.sync" in ptx) == name.startswith("tensor")
     assert ".ftz" not in ptx
     assert ".approx" not in ptx

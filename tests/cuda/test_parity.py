@@ -117,6 +117,14 @@ def test_the_order_of_threads_changes_nothing(order, stand_in):
 
 
 @pytest.mark.slow
+def test_the_code_for_sm_100_which_comes_from_another_llvm(stand_in):
+    stand_in.card.chip = 100
+    for d, k, metric in ((3, 40, "euclidean"), (40, 70, "cosine")):
+        X = generate.HARDSHIPS["near ties"](generate.mixture(400, d), np.random.default_rng(0))
+        assert_same_fit(X.astype(np.float32), n_clusters=k, refine=False, max_iter=3, metric=metric)
+
+
+@pytest.mark.slow
 def test_a_chip_with_no_tensor_screen(stand_in):
     stand_in.card.chip = 75
     stand_in.calls.clear()

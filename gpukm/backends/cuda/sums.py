@@ -34,7 +34,7 @@ class Adder:
         device, (n, d) = self._device, points.shape
         kernel = f"move_{points.dtype.name}"
         # More blocks than run at once would only shorten the runs that spare atomics.
-        blocks = min(device.striding(PARTS * n), VARIANTS[kernel].resident * device.multiprocessors)
+        blocks = min(device.striding(PARTS * n), VARIANTS[kernel].resident_on(device.chip) * device.multiprocessors)
         pull, sums = arrays.operand(1 if weights is None else weights), self.record(words, grid)
         device.launch(kernel, blocks, points, d, pull, movers, before, after, labels, sums, counters)
 

@@ -30,6 +30,10 @@ class Variant(NamedTuple):
     """Dynamic shared memory."""
     oldest_chip: int = OLDEST_CHIP
 
+    def resident_on(self, chip: int) -> int:
+        """The same code takes more registers before sm_90."""
+        return max(1, self.resident - (chip < 90))
+
 
 _PLAIN = {
     "coding": ["aim"],
@@ -46,7 +50,7 @@ _FOR_ROWS = {
     "seeding": ["weigh", "absorb"],
     "sums": ["move"],
 }
-_RESIDENT = {"move": 3, "average": 2, "all_pairs": 1}
+_RESIDENT = {"move": 3, "verify": 3, "average": 2, "all_pairs": 1}
 VARIANTS = {
     **{
         name: Variant(module, name, resident=_RESIDENT.get(name, 4))
@@ -64,7 +68,7 @@ VARIANTS = {
         for dtype in dtypes
     },
     "tensor_peak": Variant("peaks", "tensor_peak", oldest_chip=TENSOR_CHIP),
-    "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS, resident=4),
+    "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS, resident=5),
     **{
         f"tensor_screen_{tile}": Variant(
             "tensor", f"tensor_screen_{tile}", "", SCREEN_THREADS, resident, ring_bytes(tile), TENSOR_CHIP

@@ -1,6 +1,7 @@
 """Compiling Python kernels with numba-cuda-mlir, with or without a GPU present."""
 
 import importlib
+import logging
 import threading
 import typing
 from collections.abc import Callable
@@ -24,7 +25,10 @@ def device(function: Callable[..., Any]) -> Any:
 
 def unrolling(function: Callable[..., Any]) -> Any:
     """The same, with its `consteval` loops unrolled, so that the local arrays that they index stay in registers."""
-    return cuda.jit(function, device=True, annotations_as_signatures=False, experimental_ast_transforms=True)
+    # Numba would inline a short one before unrolling it. LLVM inlines them all afterwards.
+    return cuda.jit(
+        function, device=True, inline="never", annotations_as_signatures=False, experimental_ast_transforms=True
+    )
 
 
 def _type_of(annotation: Any, dtype: str) -> Any:
@@ -43,7 +47,9 @@ def compile_variant(name: str, chip: int) -> tuple[str, bytes]:
     variant = VARIANTS[name]
     # The compiler asks the device for its compute capability even when it is given one.
     context = SimpleNamespace(device=SimpleNamespace(compute_capability=divmod(chip, 10)))
-    with _compiling, mock.patch.object(devices, "get_context", return_value=context):
+    # It also logs to the root logger, which would configure that for the whole program if it had no handler.
+    quiet = mock.patch.object(logging.root, "handlers", logging.root.handlers or [logging.NullHandler()])
+    with _compiling, quiet, mock.patch.object(devices, "get_context", return_value=context):
         function = getattr(importlib.import_module(f"gpukm_kernels.cuda.{variant.module}"), variant.function)
         hints = typing.get_type_hints(function, include_extras=True)
         signature = tuple(_type_of(hint, variant.dtype) for parameter, hint in hints.items() if parameter != "return")
@@ -51,9 +57,9 @@ def compile_variant(name: str, chip: int) -> tuple[str, bytes]:
             function,
             chip=f"sm_{chip}",
             lto=False,
-            launch_bounds=(variant.threads, variant.resident),
+            launch_bounds=(variant.threads, variant.resident_on(chip)),
             annotations_as_signatures=False,
             experimental_ast_transforms=True,
         )
         result = kernel.compile(signature, abi_info={"abi_name": name})
-    return result.metadata["ptx"], bytes(result.metadata["cubin"])
+    return result.metadata["ptx"].rstrip("\0"), bytes(result.metadata["cubin"])

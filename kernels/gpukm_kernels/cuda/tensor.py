@@ -14,11 +14,11 @@ import numpy as np
 from numba_cuda_mlir import cuda
 from numba_cuda_mlir.cuda import experimental
 from numba_cuda_mlir.cuda.experimental import consteval
-from numba_cuda_mlir.types import float32, int32, int64, uint32
+from numba_cuda_mlir.types import float32, int32, uint32
 
 from gpukm_kernels.cuda import screen
 from gpukm_kernels.cuda.compiler import device, unrolling
-from gpukm_kernels.cuda.primitives import fma, read_four, single_bits, single_of, where
+from gpukm_kernels.cuda.primitives import fma, read_four, where
 from gpukm_kernels.cuda.records import (
     SCREEN_THREADS,
     SEGMENT,
@@ -35,6 +35,8 @@ from gpukm_kernels.cuda.screen import NO_KEY
 from gpukm_kernels.cuda.threads import WARP
 
 _QUEUE = SEGMENT + 1
+_KEYS = (2, 4, SCREEN_THREADS)
+"""The two least keys of each lane's four rows wait in shared memory between tiles, as registers are short."""
 _ROWS_BYTES, _LINES = SCREEN_THREADS * SLAB_BYTES, SCREEN_THREADS // 4
 """A stage holds the rows' slabs and then the centres', and the block copies this many lines at once."""
 _COPIES = SCREEN_THREADS // _LINES
@@ -83,14 +85,49 @@ def _join_quad(first: int, second: int) -> tuple[int, int]:
     return first, second
 
 
+@device
+def _entry(at: int, r: int) -> int:
+    """The place in the queue of this lane's row r, in the tile of rows that starts at `at`."""
+    return int32(at + (cuda.threadIdx.x & 96) + (cuda.threadIdx.x >> 2 & 7) + 8 * r)
+
+
+@unrolling
+def _read_rows(codes: Codes, queue: Any, at: int, count: int, scales: Any, norms: Any) -> None:
+    for r in consteval(range(4)):
+        row = queue[uint32(min(_entry(at, r), int32(count - 1)))]
+        scales[r], norms[r] = codes.scale[row], codes.norm[row]
+
+
+@unrolling
+def _publish(
+    queue: Any,
+    at: int,
+    count: int,
+    group: int,
+    keys: Any,
+    codes: Codes,
+    bounds: Bounds,
+    work: Workspace,
+) -> None:
+    """The lanes of a quad join their keys, and each takes one of its four rows."""
+    first, second, quad = NO_KEY, NO_KEY, int32(cuda.threadIdx.x & 3)
+    for r in consteval(range(4)):
+        least, next_least = _join_quad(keys[0, r, uint32(cuda.threadIdx.x)], keys[1, r, uint32(cuda.threadIdx.x)])
+        first, second = where(quad == r, least, first), where(quad == r, next_least, second)
+    if _entry(at, quad) < count:
+        row = queue[_entry(at, quad)]
+        screen.publish(row, codes.scale[row], group, first, second, bounds, work)
+
+
 def _screen_of(tile: int) -> Callable[..., None]:
     stage_bytes, columns = (SCREEN_THREADS + tile) * SLAB_BYTES, tile // 4
     sums_shape = (4, columns)
+    crowded = tile > 64  # No register is free to read the rows' scales and norms before they are needed.
 
     @unrolling
-    def fetch(stage: int, cursor: Any, codes: Codes, centres: int, queue: Any, count: int, tiles: int) -> Any:
-        """Start to copy the step at `cursor`, (queue place, tile, byte of the row), and return the next one's."""
-        at, turn, byte = cursor
+    def fetch(stage: int, cursor: Any, codes: Codes, centres: int, queue: Any, count: int, slots: Any) -> Any:
+        """Start to copy the step at `cursor`, (queue place, slot, byte of the row), and return the next one's."""
+        at, slot, byte = cursor
         if at < count:
             line, chunk, pitch = (
                 int32(cuda.threadIdx.x >> 2),
@@ -109,17 +146,17 @@ def _screen_of(tile: int) -> Callable[..., None]:
                 )
                 experimental.inline_ptx(_COPY_PAST_L1, "r", place, "l", source, "r", taken)
             for i in consteval(range(0, tile, _LINES)):
-                source = _row_address(centres + start, turn * tile + line + i, pitch)
+                source = _row_address(centres + start, slot + line + i, pitch)
                 experimental.inline_ptx(
                     _COPY, "r", int32(target + _ROWS_BYTES + i * SLAB_BYTES), "l", source, "r", taken
                 )
             byte = int32(byte + SLAB_BYTES)
             if byte >= pitch:
-                byte, turn = int32(0), int32(turn + 1)
-                if turn == tiles:
-                    turn, at = int32(0), int32(at + SCREEN_THREADS)
+                byte, slot = int32(0), int32(slot + tile)
+                if slot == slots[1]:
+                    slot, at = slots[0], int32(at + SCREEN_THREADS)
         experimental.inline_ptx("cp.async.commit_group;")
-        return at, turn, byte
+        return at, slot, byte
 
     @unrolling
     def multiply(sums: Any, stage: int) -> None:
@@ -144,42 +181,53 @@ def _screen_of(tile: int) -> Callable[..., None]:
                 for e in consteval(range(2)):
                     sums[r, j + e] = fma(sums[r, j + e] * pair[e], scales[r], norms[r] + pair[2 + e])
 
+    @unrolling
+    def keep_least(sums: Any, column: int, score_bits: int, keys: Any) -> None:
+        own = uint32(cuda.threadIdx.x)
+        for r in consteval(range(4)):
+            first, second = keys[0, r, own], keys[1, r, own]
+            for j in consteval(range(columns)):
+                first, second = screen.offer(
+                    first, second, sums[r, j], score_bits, int32(column + 4 * (j & -2) + (j & 1))
+                )
+            keys[0, r, own], keys[1, r, own] = first, second
+
+    @unrolling
+    def nominate(
+        sums: Any, scales: Any, slot: int, queue: Any, at: int, count: int, k: int, bounds: Bounds, work: Workspace
+    ) -> None:
+        for r in consteval(range(4)):
+            if _entry(at, r) < count:
+                row, close = queue[_entry(at, r)], int32(0)
+                limit = screen.limit(row, scales[r], bounds, work)
+                for j in consteval(range(columns)):
+                    close = int32(close | where(sums[r, j] <= limit, 1 << j, 0))
+                screen.nominate(row, close, slot, 8, k, work)
+
     def tensor_screen(
         codes: Codes, book: Codebook, bounds: Bounds, work: Workspace, listing: Listing, segment: int
     ) -> None:
-        queue, ring = (
-            cuda.shared.array(_QUEUE, np.int32),
-            _shared_address(cuda.shared.array(0, np.int32, alignment=128)),
-        )
+        queue = cuda.shared.array(_QUEUE, np.int32)
+        ring = _shared_address(cuda.shared.array(0, np.int32, alignment=128))
         sums = cuda.local.array(sums_shape, np.float32)
         scales, norms = cuda.local.array(4, np.float32), cuda.local.array(4, np.float32)
-        firsts, seconds = (
-            cuda.local.array(4, np.int32),
-            cuda.local.array(4, np.int32),
-        )  # To nominate, firsts are limits.
-        quad, warp_row = int32(cuda.threadIdx.x & 3), int32(cuda.threadIdx.x & 96)
-        lane_row, score_bits = int32(warp_row + (cuda.threadIdx.x >> 2 & 7)), int32(-1 << book.group_bits)
-        task, tasks = int64(cuda.blockIdx.x), screen.task_count(listing, book, segment)
+        keys = cuda.shared.array(_KEYS, np.int32)
+        task, tasks = int32(cuda.blockIdx.x), int32(screen.task_count(listing, book, segment))
         while task < tasks:
             group, count, tiles = screen.begin_task(task, listing, segment, book, tile, work, queue)
-            first_slot = int32(group << book.group_bits)
-            centres, cursor, step = (
-                book.values + 2 * codes.width * first_slot,
-                (int32(0), int32(0), int32(0)),
-                int32(0),
-            )
+            slots = int32(group << book.group_bits), int32((group << book.group_bits) + tiles * tile)
+            cursor, step = (int32(0), slots[0], int32(0)), int32(0)
             for ahead in range(STAGES - 1):
-                cursor = fetch(int32(ring + ahead * stage_bytes), cursor, codes, centres, queue, count, tiles)
+                cursor = fetch(int32(ring + ahead * stage_bytes), cursor, codes, book.values, queue, count, slots)
 
             at = int32(0)
             while at < count:
+                if not crowded:
+                    _read_rows(codes, queue, at, count, scales, norms)
                 for r in consteval(range(4)):
-                    row = queue[min(int32(at + lane_row + 8 * r), int32(count - 1))]
-                    scales[r], norms[r], firsts[r], seconds[r] = codes.scale[row], codes.norm[row], NO_KEY, NO_KEY
-                    if listing.n < 0:
-                        firsts[r] = single_bits(screen.limit(row, scales[r], bounds, work))
-                busy, place = int32(at + warp_row) < count, int32(2 * quad)
-                while place < int32(tiles * tile):
+                    keys[0, r, uint32(cuda.threadIdx.x)] = keys[1, r, uint32(cuda.threadIdx.x)] = NO_KEY
+                busy, slot = int32(at + (cuda.threadIdx.x & 96)) < count, slots[0]
+                while slot < slots[1]:
                     for r in consteval(range(4)):
                         for j in consteval(range(columns)):
                             sums[r, j] = float32(0)
@@ -190,39 +238,24 @@ def _screen_of(tile: int) -> Callable[..., None]:
                         if busy:
                             multiply(sums, int32(ring + (step & STAGES - 1) * stage_bytes))
                         free = int32(ring + (step - 1 & STAGES - 1) * stage_bytes)
-                        cursor = fetch(free, cursor, codes, centres, queue, count, tiles)
+                        cursor = fetch(free, cursor, codes, book.values, queue, count, slots)
                         left, step = int32(left - SLAB_BYTES), int32(step + 1)
 
+                    if crowded:
+                        _read_rows(codes, queue, at, count, scales, norms)
                     if busy:
-                        to_scores(sums, book.terms + 8 * (first_slot + place), scales, norms)
-                    if busy and listing.n < 0:
-                        for r in consteval(range(4)):
-                            close = int32(0)
-                            for j in consteval(range(columns)):
-                                close = int32(close | where(sums[r, j] <= single_of(firsts[r]), 1 << j, 0))
-                            if at + lane_row + 8 * r < count:
-                                screen.nominate(
-                                    queue[at + lane_row + 8 * r], close, first_slot + place, 8, book.k, work
-                                )
-                    elif busy:
-                        for j in consteval(range(columns)):
-                            column = int32(place + 4 * (j & -2) + (j & 1))
-                            for r in consteval(range(4)):
-                                firsts[r], seconds[r] = screen.offer(
-                                    firsts[r], seconds[r], sums[r, j], score_bits, column
-                                )
-                    place = int32(place + tile)
+                        column = int32(slot + 2 * (cuda.threadIdx.x & 3))
+                        to_scores(sums, book.terms + 8 * column, scales, norms)
+                        if listing.n < 0:
+                            nominate(sums, scales, column, queue, at, count, book.k, bounds, work)
+                        else:
+                            keep_least(sums, int32(column - slots[0]), int32(-1 << book.group_bits), keys)
+                    slot = int32(slot + tile)
 
                 if busy and listing.n >= 0:
-                    first, second, scale = NO_KEY, NO_KEY, scales[0]
-                    for r in consteval(range(4)):
-                        least, next_least = _join_quad(firsts[r], seconds[r])
-                        if quad == r:
-                            first, second, scale = least, next_least, scales[r]
-                    if at + lane_row + 8 * quad < count:
-                        screen.publish(queue[at + lane_row + 8 * quad], scale, group, first, second, bounds, work)
+                    _publish(queue, at, count, slots[0] >> book.group_bits, keys, codes, bounds, work)
                 at = int32(at + SCREEN_THREADS)
-            task += cuda.gridDim.x
+            task = int32(task + cuda.gridDim.x)
 
     return tensor_screen
 

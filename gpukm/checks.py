@@ -84,9 +84,13 @@ def check_values(block: Block, largest: float, name: str = "X") -> None:
     raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")
 
 
+def largest_magnitude(values: Array) -> float:
+    return max(float(values.max()), -float(values.min()))
+
+
 def largest_in(block: Block, name: str = "X") -> float:
     """The largest magnitude in a block, which is checked."""
-    largest = max(float(block.values.max()), -float(block.values.min()))
+    largest = largest_magnitude(block.values)
     check_values(block, largest, name)
     return largest
 

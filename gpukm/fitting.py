@@ -75,22 +75,30 @@ def fit(
         raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
     passes = min(settings.max_iter, USUAL_UPDATES) * settings.restarts
     small_steps = settings.restarts * (k * (not settings.starts_from_array) + USUAL_REFINING_UPDATES * settings.refines)
-    reported, last = (-1, 0), None
-
-    def report(step: Step) -> None:
-        """A job that is begun again repeats its steps exactly, and the callback has seen those."""
-        nonlocal reported, last
-        if callback and step[:2] > reported:
-            reported = last = step[:2]
-            callback(step)
-            last = None  # It did not end the fit.
-        elif step[:2] == last:
-            raise StopIteration
+    report = callback and _once_a_step(callback)
 
     def work(backend: Backend, placed: ArraySource) -> Fit:
-        return _fit(placed, settings, seed, backend, callback and report, verbose)
+        return _fit(placed, settings, seed, backend, report, verbose)
 
     return selection.run(settings.backend, source, selection.Job(k, passes, small_steps), work)
+
+
+def _once_a_step(callback: Callback) -> Callback:
+    """A job that is begun again repeats its steps exactly. The callback is spared those, but its stop still counts."""
+    seen, stopped = (-1, 0), False
+
+    def report(step: Step) -> None:
+        nonlocal seen, stopped
+        if step[:2] > seen:
+            seen = step[:2]
+            try:
+                callback(step)
+            except StopIteration:
+                stopped = True
+        if stopped and step[:2] == seen:
+            raise StopIteration
+
+    return report
 
 
 def _fit(

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpukm.backends.seam import Backend, Effort
+from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.lloyd import lloyd
 from gpukm.partition import Partition
@@ -17,7 +17,6 @@ class Floor(NamedTuple):
 
     compute: float
     memory: float
-    ceilings: Effort
 
 
 def floor(backend: Backend, source: Source, centres: Array, updates: int) -> Floor:
@@ -30,8 +29,6 @@ def floor(backend: Backend, source: Source, centres: Array, updates: int) -> Flo
         passes += [(partition.effort(), partition.n_moved) for _ in lloyd(partition, updates)]
         traffic = sum(effort.bytes + rows * data.d * source.dtype.itemsize for effort, rows in passes)
         ceilings = backend.ceilings(data.index)
-        return Floor(
-            sum(effort.products for effort, _ in passes) / ceilings.products, traffic / ceilings.bytes, ceilings
-        )
+        return Floor(sum(effort.products for effort, _ in passes) / ceilings.products, traffic / ceilings.bytes)
 
     return backend.run(count)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpukm import resources
+from gpukm import checks, resources
 from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.index import CpuIndex
@@ -47,7 +47,7 @@ class CpuBackend:
         return blocks.convert(values, space)
 
     def largest(self, rows: Array) -> float:
-        return max(float(rows.max()), -float(rows.min()))
+        return checks.largest_magnitude(rows)
 
     def blank_rows(self, values: Array) -> Array:
         return np.flatnonzero(~values.any(axis=1))

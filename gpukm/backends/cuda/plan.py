@@ -100,7 +100,7 @@ def plan(source: Source, space: Space, k: int, chosen: Screen, limit: int, reser
     scratch = usual if everything_fits else worst
     block_rows = min(BLOCK_ROWS, max(SCREEN_THREADS, min(BLOCK_BYTES, spare // 4) // scratch))
     block_rows = -(-n // -(-n // block_rows))
-    room = spare - max(spare // 8, min(n, block_rows) * worst if not everything_fits else block_rows * usual)
+    room = spare - max(spare // 8, block_rows * scratch)
     # Sending rows again costs far more than coding them again, so they come first.
     resident_rows = min(n, room // sent) if sent else 0
     groups, code_room = budget.divide(n, min(cache, (room - resident_rows * sent) // n), chosen.code_bytes, most_groups)

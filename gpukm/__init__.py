@@ -1,4 +1,4 @@
-"""Exact, reproducible and fast K-means. Importing this loads neither Numba nor scikit-learn: first use does."""
+"""Exact, reproducible and fast clustering. Importing this loads neither Numba nor scikit-learn: first use does."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,13 +6,44 @@ from typing import TYPE_CHECKING, Any
 from gpukm.resources import limits
 
 if TYPE_CHECKING:
+    from gpukm.choosing import NoClearK
+    from gpukm.distances import nearest, pairwise_distances, pairwise_distances_chunked
     from gpukm.fitting import Step
     from gpukm.kmeans import KMeans, load
+    from gpukm.scores import Clusters, calinski_harabasz_score, davies_bouldin_score, describe_clusters
+    from gpukm.silhouette import silhouette_samples, silhouette_score
+    from gpukm.sweep import Sweep, sse_sweep
 
 __version__ = "0.1.0"
-__all__ = ["KMeans", "Step", "limits", "load"]
+__all__ = [
+    "Clusters",
+    "KMeans",
+    "NoClearK",
+    "Step",
+    "Sweep",
+    "calinski_harabasz_score",
+    "davies_bouldin_score",
+    "describe_clusters",
+    "limits",
+    "load",
+    "nearest",
+    "pairwise_distances",
+    "pairwise_distances_chunked",
+    "silhouette_samples",
+    "silhouette_score",
+    "sse_sweep",
+]
 
-_HOMES = {"KMeans": "kmeans", "Step": "fitting", "load": "kmeans"}
+_MODULES = {
+    "choosing": ["NoClearK"],
+    "distances": ["nearest", "pairwise_distances", "pairwise_distances_chunked"],
+    "fitting": ["Step"],
+    "kmeans": ["KMeans", "load"],
+    "scores": ["Clusters", "calinski_harabasz_score", "davies_bouldin_score", "describe_clusters"],
+    "silhouette": ["silhouette_samples", "silhouette_score"],
+    "sweep": ["Sweep", "sse_sweep"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

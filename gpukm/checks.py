@@ -104,6 +104,11 @@ def check_total(largest: float, d: int, weight: float) -> None:
         )
 
 
+def check_clusters(k: int, n: int, name: str = "n_clusters") -> None:
+    if k > n:
+        raise ValueError(f"{name}={k} is more than the number of rows, n_samples={n}")
+
+
 def check_scale(largest: float, heaviest: float) -> None:
     if (largest and largest * math.sqrt(min(1, heaviest)) < SMALLEST_SCALE) or heaviest < SMALLEST_SCALE:
         raise ValueError(

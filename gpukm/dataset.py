@@ -31,6 +31,8 @@ class Dataset:
         self.reducer = reducer or OneProcess()
         self.n, self.d = source.shape
         self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
+        self.variance: float | None = None
+        """The mean variance of the columns, once a partition has counted it."""
         self._read(k, reserved)
         if resources.memory_limit() and (more_words := len(self.grid.units) - sums.USUAL_WORDS) > 0:
             del self.index
@@ -42,6 +44,7 @@ class Dataset:
         self._blanks: dict[int, Array] = {}
         surveys = zip(self.each(self._survey), map(_weight_range, self.index.blocks), strict=True)
         extents = [extent for found in self.reducer.gather([(*a, *b) for a, b in surveys]) for extent in found]
+        self.has_blanks = any(self.reducer.gather(bool(self._blanks)))
         smallest, largest, digits, lightest, heaviest = zip(*extents, strict=True)
         self.largest, self.heaviest = max(largest), max(heaviest)
         checks.check_total(self.largest, self.d, self.n * self.heaviest)
@@ -58,7 +61,7 @@ class Dataset:
 
     def _survey(self, block: Block) -> Extent:
         extent = self.index.prepare(block)
-        if self.space.cosine and len(blank := self.backend.blank_rows(block.values)):
+        if self.space.cosine and len(blank := self.backend.blank_rows(block.values, self.space)):
             self._blanks[block.start] = blank
         return extent
 
@@ -88,28 +91,37 @@ class Dataset:
         return self.host.convert(self.source.take(rows).values, self.space).astype(np.float64)
 
     def as_centres(self, points: Array) -> Array:
-        """Any points, scaled and rounded as centres are."""
-        points, limit = self.host.convert(points, self.space), np.finfo(self.space.dtype).max
+        """Any points of the space, given unit length and rounded as centres are."""
+        points, limit = self.host.convert(points, self.space.unscaled), np.finfo(self.space.dtype).max
         return points.clip(-limit, limit).astype(self.space.dtype, copy=False).astype(np.float64, copy=False)
 
     def given_centres(self, init: Any, k: int) -> Array:
-        """A user's starting centres, checked."""
+        """A user's starting centres, in the data's own units, checked."""
         points = checks.as_rows(init, "init")
         if points.shape != (k, self.d):
             raise ValueError(f"init must have shape (n_clusters, columns) = {(k, self.d)}, not {points.shape}")
         largest = self.host.largest(self.host.convert(points, self.space))
         checks.check_values(Block(0, points, None), largest, "init")
         if self.space.cosine:
-            if len(blank := self.host.blank_rows(points)):
+            if len(blank := self.host.blank_rows(points, self.space)):
                 raise ValueError(f"init row {blank[0]} is all zeros, so it has no direction for metric='cosine'")
         elif largest > float(np.finfo(self.space.dtype).max):
             raise ValueError(f"init has a value of {largest:.3g}, which overflows the float32 centres of float32 data")
         else:
             checks.check_total(largest, self.d, self.n * self.heaviest)
-        return self.as_centres(points)
+        return self.as_centres(self.host.convert(points, self.space._replace(cosine=False)))
 
     def residuals(self, block: Block, centres: Array, labels: Array) -> Array:
         return self.backend.residuals(self.rows(block), centres, labels)
+
+    def sums(self, k: int, label: Labeller) -> Array:
+        """The words of each cluster's exact sum of rows, on the host."""
+        backend = self.backend
+        tally = backend.new_sums(k, self.d, self.grid, self.threads)
+        self.each(
+            lambda block: tally.add(backend.add_rows, self.rows(block), self.pull(block), label(block), self.grid)
+        )
+        return np.asarray(self.reducer.sum(tally.total()))
 
     def totals(self, k: int, terms: Callable[[Block], tuple[Array, Array]]) -> "Totals":
         """Sum each block's (non-negative terms, labels) by label."""

@@ -34,6 +34,14 @@ def adopt(array: Any, name: str = "X") -> Any:
     return arrays.DeviceArray(device.device(view.device.id), view, view.data.ptr, view.shape, view.dtype, view.strides)
 
 
+def may_overlap(a: Array, b: Array) -> bool:
+    """For host arrays, and those that `adopt` gave."""
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    (a_first, a_last), (b_first, b_last) = a.byte_bounds(), b.byte_bounds()
+    return a_first <= b_last and b_first <= a_last
+
+
 def like(X: Any, result: Array) -> Any:
     """A whole result, as NumPy's array or else as the kind of device array that X is."""
     if not on_device(X):

@@ -4,13 +4,13 @@ Each phase is a function of the seed, the restart and the centres before it, so 
 fit's whole state.
 """
 
+import dataclasses
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, selection
+from gpukm import checks, choosing, scaling, selection
 from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.lloyd import StopRule, lloyd
@@ -36,7 +36,7 @@ class Step(NamedTuple):
     iteration: int
     """Counted from 1."""
     centers: Array
-    """A copy of the updated centres."""
+    """A copy of the updated centres, in the data's own units."""
     n_moved: int
     """The rows that have changed cluster with this update."""
 
@@ -47,40 +47,36 @@ Callback = Callable[[Step], Any]
 class Fit(NamedTuple):
     model: Model
     labels: Array
-    n_occupied: int
-    """The clusters that have any weight."""
+    curve: choosing.Curve | None = None
+    """The one that k was chosen by, if it was."""
 
     @property
     def warning(self) -> str | None:
-        k = len(self.model.centres)
-        if self.n_occupied == k:
+        k, occupied = len(self.model.centres), np.count_nonzero(np.asarray(self.model.weights))
+        if occupied == k:
             return None
         cause = "X may have too few distinct rows of positive weight" if self.model.converged else "the fit ended early"
-        return f"only {self.n_occupied} distinct clusters exist, though n_clusters is {k}: {cause}"
-
-
-class _Run(NamedTuple):
-    sse: Fraction
-    centres: Array
-    n_iter: int
-    converged: bool
-    n_occupied: int
+        return f"only {occupied} distinct clusters exist, though n_clusters is {k}: {cause}"
 
 
 def fit(
     source: ArraySource, settings: Settings, seed: int, callback: Callback | None = None, verbose: bool = False
 ) -> Fit:
+    """Raises `NoClearK` if the settings leave k to be chosen, and it cannot be."""
+    space, curve = scaling.space_for(source, settings), None
+    if settings.chooses_k:
+        curve = choosing.search(source, space, settings.backend, seed, Progress(verbose))
+        settings = dataclasses.replace(settings, n_clusters=curve.best_k or 0)
     k = int(settings.n_clusters)
-    if k > source.shape[0]:
-        raise ValueError(f"n_clusters={k} is more than the number of rows, n_samples={source.shape[0]}")
+    checks.check_clusters(k, source.shape[0])
     passes = min(settings.max_iter, USUAL_UPDATES) * settings.restarts
     small_steps = settings.restarts * (k * (not settings.starts_from_array) + USUAL_REFINING_UPDATES * settings.refines)
     report = callback and _once_a_step(callback)
 
     def work(backend: Backend, placed: ArraySource) -> Fit:
-        return _fit(placed, settings, seed, backend, report, verbose)
+        return _fit(placed, space, settings, seed, backend, report, verbose)
 
-    return selection.run(settings.backend, source, selection.Job(k, passes, small_steps), work)
+    return selection.run(settings.backend, source, selection.Job(k, passes, small_steps), work)._replace(curve=curve)
 
 
 def _once_a_step(callback: Callback) -> Callback:
@@ -102,9 +98,15 @@ def _once_a_step(callback: Callback) -> Callback:
 
 
 def _fit(
-    source: ArraySource, settings: Settings, seed: int, backend: Backend, callback: Callback | None, verbose: bool
+    source: ArraySource,
+    space: Space,
+    settings: Settings,
+    seed: int,
+    backend: Backend,
+    callback: Callback | None,
+    verbose: bool,
 ) -> Fit:
-    k, space = int(settings.n_clusters), Space.of(source.dtype, settings.metric)
+    k = int(settings.n_clusters)
     data = Dataset(source, space, k, backend, reserved=_start_bytes(source, settings))
     checks.check_scale(data.largest, data.heaviest)
     best = labels = None
@@ -118,25 +120,21 @@ def _fit(
             converged = rule.is_met(partition, shifts)
             try:
                 if callback:
-                    callback(Step(restart, n_iter, partition.centres.astype(space.dtype), partition.n_moved))
+                    centres = scaling.undo(space.scaling, partition.centres.astype(space.dtype))
+                    callback(Step(restart, n_iter, centres, partition.n_moved))
             except StopIteration:
                 stopped = True
             if converged or stopped:
                 break
-        run = _Run(partition.sse(), partition.centres, n_iter, converged, int(np.count_nonzero(partition.weights())))
-        if best is None or run.sse < best.sse:
-            best, labels = run, partition.all_labels(labels)
+        outcome = partition.outcome()
+        if best is None or outcome.sse < best[0].sse:
+            best, labels = (outcome, n_iter, converged), partition.all_labels(labels)
         del partition  # Its bounds make room for the next one's.
         if stopped:
             break
 
     assert best is not None
-    centres = best.centres.astype(space.dtype)
-    return Fit(
-        Model(centres, settings, seed, float(best.sse), best.n_iter, best.converged, backend.name),
-        labels,
-        best.n_occupied,
-    )
+    return Fit(Model.of(data, settings, seed, *best), labels)
 
 
 def _start_bytes(source: ArraySource, settings: Settings) -> int:

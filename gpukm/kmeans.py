@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpukm import checks, exchange, files, fitting, model
+from gpukm import anomalies, checks, exchange, files, fitting, inputs, model, scaling
 from gpukm.prediction import Predictor
 from gpukm.randomness import resolve_seed
 from gpukm.settings import Settings, check_choice
@@ -26,7 +25,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" takes the `best_k` of a sweep that grows until it finds one, or else raises `gpukm.NoClearK`.
     init : str, array of shape (n_clusters, n_features) or callable, default="k-means++"
         "k-means++", "random" (rows), "random-partition" (the means of a random labelling), "density" (the densest
         rows of a sample), the starting centres, or `init(X, n_clusters, random_state)` that returns them.
@@ -46,6 +46,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         "cosine" is spherical K-means: rows and centres are scaled to unit length.
     refine : bool or "auto", default="auto"
         Move centres out of local optima before the last Lloyd run. "auto" does unless `init` is an array.
+    scale : None, "standard", "minmax" or "auto", default=None
+        Scale each column first. Distances and `inertia_` are then in scaled units, and centres in the original ones.
     backend : "auto", "cpu" or "cuda", default="auto"
         "auto" runs where X is if that is a GPU, and otherwise where it expects the job to end sooner.
 
@@ -57,6 +59,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Equal to `predict(X)`.
     inertia_ : float
         The weighted sum of squared distances from all the rows to their centres.
+    n_clusters_ : int
     n_iter_ : int
     converged_ : bool
     backend_ : str
@@ -69,7 +72,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str = 8,
         *,
         init: Any = "k-means++",
         n_init: int | str = "auto",
@@ -81,6 +84,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         algorithm: str = "lloyd",
         metric: str = "euclidean",
         refine: bool | str = "auto",
+        scale: str | None = None,
         backend: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
@@ -94,6 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.algorithm = algorithm
         self.metric = metric
         self.refine = refine
+        self.scale = scale
         self.backend = backend
 
     def fit(
@@ -109,19 +114,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         if callback is not None and not callable(callback):
             raise ValueError(f"callback must be a function or None, not {callback!r}")
-        rows = self._rows(X)
-        if hasattr(X, "columns"):
-            try:
-                validate_data(BaseEstimator(), X, skip_check_array=True)  # Its names are refused before the work.
-            except TypeError as error:
-                raise checks.NotNumbers(*error.args) from error
-        source = ArraySource(rows, checks.as_weights(sample_weight, len(rows)))
+        source = checked_source(X, sample_weight)
         result = fitting.fit(source, settings, resolve_seed(self.random_state), callback, bool(self.verbose))
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
-        self._adopt(result.model)
-        self.cluster_centers_, self.labels_ = exchange.like(X, result.model.centres), exchange.like(X, result.labels)
-        if result.warning:
-            warnings.warn(result.warning, ConvergenceWarning, stacklevel=2)
+        self._adopt_fit(X, result)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -137,6 +132,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         predictor, rows = self._predictor(), self._new_rows(X)
         return -predictor.sse(rows, checks.as_weights(sample_weight, len(rows)))
 
+    def anomaly_scores(self, X: Any) -> Array:
+        """Each row's distance to the nearest centre, over the RMS distance of that cluster's training rows.
+
+        Only centres that hold at least 1% of the average cluster's weight count, so an outlier cannot hide by having
+        one of its own. A typical row scores about 1.
+        """
+        return exchange.like(X, anomalies.scores(self._current(), ArraySource(self._new_rows(X)), self.backend))
+
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **fit_params: Any) -> Array:
         return self.fit(X, y, sample_weight, **fit_params).labels_
 
@@ -145,37 +148,55 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without `labels_`, for `gpukm.load`. If this fails, an earlier file is kept."""
-        check_is_fitted(self)
-        columns = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
-        centres = checks.as_rows(self.cluster_centers_, "cluster_centers_")
-        settings = dataclasses.replace(self._settings, n_clusters=len(centres))
-        saved = model.Model(
-            centres, settings, self.seed_, self.inertia_, self.n_iter_, self.converged_, self.backend_, columns
-        )
+        saved = self._current()
         files.write_together({Path(path): lambda file: model.write(saved, file)})
 
+    def save_report(self, X: Any, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page that describes the clusters in these rows, and their anomalies."""
+        from gpukm import report
+
+        fitted, source = self._current(), ArraySource(self._new_rows(X))
+        review = anomalies.review(fitted, source, self.backend)
+        page = report.render(fitted, source, review, getattr(self, "_curve", None), fitted.notes)
+        files.write_together({Path(path): lambda file: file.write(page.encode())})
+
+    def _adopt_fit(self, X: Any, result: fitting.Fit) -> None:
+        self._adopt(result.model._replace(columns=inputs.column_names(X)))
+        self.cluster_centers_: Array = exchange.like(X, result.model.original_centres.copy())
+        self.labels_ = exchange.like(X, result.labels)
+        self._curve = result.curve
+        if result.warning:
+            warnings.warn(result.warning, ConvergenceWarning, stacklevel=3)
+
     def _adopt(self, fitted: model.Model) -> None:
-        self._settings = fitted.settings
-        self.cluster_centers_, self.inertia_, self.seed_ = fitted.centres, fitted.sse, fitted.seed
+        self._model = fitted
+        self.cluster_centers_, self.inertia_, self.seed_ = fitted.original_centres.copy(), fitted.sse, fitted.seed
         self.n_iter_, self.converged_, self.backend_ = fitted.n_iter, fitted.converged, fitted.backend
-        self._n_features_out, self.n_features_in_ = fitted.centres.shape
+        self.n_clusters_, self.n_features_in_ = fitted.centres.shape
+        self._n_features_out = self.n_clusters_
+        if fitted.columns is not None:
+            self.feature_names_in_ = np.array(fitted.columns, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _current(self) -> model.Model:
+        """The fitted model, or one with the centres that a program has put in `cluster_centers_` since."""
+        check_is_fitted(self, "cluster_centers_")
+        centres, fitted = checks.as_rows(self.cluster_centers_, "cluster_centers_"), getattr(self, "_model", None)
+        if fitted is None:
+            return model.Model(centres, Settings(len(centres), metric=self.metric), 0, 0.0, 0, False, "cpu")
+        if np.array_equal(centres, fitted.original_centres):
+            return fitted
+        if fitted.scaling is not None:
+            centres = scaling.redo(fitted.scaling, centres)
+        settings = dataclasses.replace(fitted.settings, n_clusters=len(centres))
+        return fitted._replace(centres=centres, settings=settings, weights=None, errors=None)
 
     def _predictor(self) -> Predictor:
-        check_is_fitted(self, "cluster_centers_")
-        metric = self._settings.metric if hasattr(self, "_settings") else self.metric
-        return Predictor(self.cluster_centers_, metric, self.backend)
-
-    def _rows(self, X: Any) -> Array:
-        if scipy.sparse.issparse(X):
-            raise ValueError("X is sparse, and only dense data is supported: pass X.toarray()")
-        if exchange.on_device(X):
-            return checks.check_shape(exchange.adopt(X))
-        if hasattr(X, "columns") and 0 not in X.shape:
-            X = _table_values(X)
-        return checks.as_rows(X)
+        return Predictor.of(self._current(), self.backend)
 
     def _new_rows(self, X: Any) -> Array:
-        rows = self._rows(X)
+        rows = inputs.rows(X)
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True, reset=False)
         return rows
 
@@ -185,20 +206,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return tags
 
 
-def _table_values(table: Any) -> Array:
-    try:
-        return check_array(table, ensure_all_finite=False)
-    except (TypeError, ValueError) as error:
-        kinds = zip(table.columns, getattr(table, "dtypes", ()), strict=False)
-        suspects = [f"column {name!r} holds {kind}" for name, kind in kinds if getattr(kind, "kind", "f") not in "biuf"]
-        raise checks.NotNumbers(f"X must hold real numbers: {', '.join(suspects) or error}") from error
+def checked_source(X: Any, sample_weight: Any) -> ArraySource:
+    rows = inputs.rows(X)
+    if hasattr(X, "columns"):
+        try:
+            validate_data(BaseEstimator(), X, skip_check_array=True)  # Its names are refused before the work.
+        except TypeError as error:
+            raise checks.NotNumbers(*error.args) from error
+    return ArraySource(rows, checks.as_weights(sample_weight, len(rows)))
+
+
+def unfitted(like: model.Model) -> KMeans:
+    return KMeans(**{**vars(like.settings), "backend": "auto"}, random_state=like.seed)
 
 
 def load(path: str | os.PathLike[str]) -> KMeans:
     """Read a model written by `KMeans.save` or `gpukm fit`. Nothing in the file is executed."""
     saved = model.read(path)
-    estimator = KMeans(**{**vars(saved.settings), "backend": "auto"}, random_state=saved.seed)
+    estimator = unfitted(saved)
     estimator._adopt(saved)
-    if saved.columns is not None:
-        estimator.feature_names_in_ = np.array(saved.columns, object)
     return estimator

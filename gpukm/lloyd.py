@@ -1,7 +1,7 @@
 """Lloyd's algorithm (S. Lloyd, "Least squares quantization in PCM", 1982), and when to stop it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -20,6 +20,19 @@ def lloyd(partition: Partition, max_iter: int) -> Iterator[Array]:
         yield shifts
 
 
+def converge_together(partitions: Sequence[Partition], max_iter: int, tol: float) -> list[tuple[int, bool]]:
+    """Run partitions of the same rows, sharing each pass. Returns each one's updates, and whether it settled."""
+    rules = {partition: StopRule(tol) for partition in partitions}
+    ends: dict[Partition, tuple[int, bool]] = {}
+    for n_iter in range(1, max_iter + 1):
+        updates = {partition: partition.update() for partition in partitions if partition not in ends}
+        if not updates:
+            break
+        Partition.assign_together({partition: update.centres for partition, update in updates.items()})
+        ends |= {each: (n_iter, True) for each, update in updates.items() if rules[each].is_met(each, update.shifts)}
+    return [ends.get(partition, (max_iter, False)) for partition in partitions]
+
+
 class StopRule:
     """The centres have settled when they barely move, against both the data's variance and their own spacing.
 
@@ -28,7 +41,6 @@ class StopRule:
 
     def __init__(self, tol: float) -> None:
         self._tol = tol
-        self._variance: float | None = None
         self._sse: Fraction | float = math.inf
 
     def is_met(self, partition: Partition, shifts: Array) -> bool:
@@ -39,9 +51,7 @@ class StopRule:
             before, self._sse = self._sse, partition.sse()
             if self._sse >= before:
                 return True
-        if self._variance is None:
-            self._variance = partition.variance()
-        if math.fsum(shifts.tolist()) > self._tol * self._variance:
+        if math.fsum(shifts.tolist()) > self._tol * partition.variance():
             return False
         backend, centres = partition.data.backend, partition.centres
         movers = np.argsort(-shifts)[: np.count_nonzero(shifts)]

@@ -1,6 +1,7 @@
 """The two halves of Lloyd's algorithm, as reductions over blocks."""
 
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,22 @@ from gpukm.dataset import Dataset, Totals, collect
 from gpukm.sources import Array, Block
 
 
+class Solution(NamedTuple):
+    centres: Array
+    weights: Array
+    errors: Array
+    """Each cluster's SSE."""
+    sse: Fraction
+
+
 class Partition:
     """The rows, divided among k centres. Its bounds and sums are caches: only the centres decide what it returns."""
+
+    n_moved: int
+    """The rows that changed cluster in the last pass."""
+    _centres: Array
+    _words: Array
+    _update: Update | None
 
     def __init__(self, data: Dataset, centres: Array) -> None:
         self.data = data
@@ -22,18 +37,30 @@ class Partition:
 
     @property
     def centres(self) -> Array:
-        self._centres: Array = np.asarray(self._centres)
+        self._centres = np.asarray(self._centres)
         return self._centres
 
     def assign(self, centres: Array) -> None:
         """Give each row to its nearest centre."""
-        data, tracker = self.data, self._tracker
-        self._centres = centres
-        tracker.aim(centres)
-        data.each(lambda block: tracker.assign(block, data.pull(block), data.grid, self._sums))
-        self._words = data.reducer.sum(self._sums.total())
-        moved, self._update = tracker.conclude(self._words, data.grid)
-        self.n_moved: int = sum(data.reducer.gather(moved))
+        self.assign_together({self: centres})
+
+    @staticmethod
+    def assign_together(aims: "dict[Partition, Array]") -> None:
+        """The same for several partitions of the same rows, in one pass over them."""
+        for partition, centres in aims.items():
+            data, partition._centres = partition.data, centres
+            partition._tracker.aim(centres)
+
+        def assign(block: Block) -> None:
+            pull = data.pull(block)
+            for partition in aims:
+                partition._tracker.assign(block, pull, data.grid, partition._sums)
+
+        data.each(assign)
+        for partition in aims:
+            partition._words = data.reducer.sum(partition._sums.total())
+            moved, partition._update = partition._tracker.conclude(partition._words, data.grid)
+            partition.n_moved = sum(data.reducer.gather(moved))
 
     def update(self) -> Update:
         """Each cluster's weighted mean. Empty clusters take the rows that lie farthest from their centres."""
@@ -74,6 +101,14 @@ class Partition:
             len(centres), self.labels, lambda block, labels: data.residuals(block, centres, labels)
         )
 
+    def solution(self) -> Solution:
+        errors = self.errors()
+        return Solution(self.centres, self.weights(), errors.by_cluster(), errors.total)
+
+    def outcome(self) -> Solution:
+        """The solution, with an SSE that counts the blank rows too."""
+        return self.solution()._replace(sse=self.sse()) if self.data.has_blanks else self.solution()
+
     def sse(self) -> Fraction:
         return self.data.sse(self.centres, self.labels)
 
@@ -88,7 +123,9 @@ class Partition:
     def variance(self) -> float:
         """The weighted variance of the rows' columns, averaged over the columns."""
         data = self.data
-        words = np.asarray(self._words).sum(axis=0, keepdims=True)
-        weight = data.grid.value(words[0, :, data.d])
-        mean = np.nan_to_num(data.quotients(words, single=False))
-        return float(data.sse(mean, data.all_in_one) / weight / data.d) if weight else 0.0
+        if data.variance is None:
+            words = np.asarray(self._words).sum(axis=0, keepdims=True)
+            weight = data.grid.value(words[0, :, data.d])
+            mean = np.nan_to_num(data.quotients(words, single=False))
+            data.variance = float(data.sse(mean, data.all_in_one) / weight / data.d) if weight else 0.0
+        return data.variance

@@ -6,21 +6,27 @@ from typing import TypeVar
 import numpy as np
 
 from gpukm import checks, selection
-from gpukm.backends.seam import Backend
-from gpukm.dataset import Dataset, collect
-from gpukm.sources import Array, ArraySource, Block, Space
+from gpukm.backends.seam import Backend, Index
+from gpukm.dataset import Dataset, Labeller, collect
+from gpukm.model import Model
+from gpukm.sources import Array, ArraySource, Block, Space, is_single
 
 T = TypeVar("T")
 
 
 class Predictor:
-    def __init__(self, centres: Array, metric: str, backend: str) -> None:
+    def __init__(self, centres: Array, metric: str, backend: str, scaling: Array | None = None) -> None:
+        """Given a map of the columns, the centres are in its units."""
         centres = checks.as_rows(centres, "cluster_centers_")
-        self._space, self._choice = Space.of(centres.dtype, metric), backend
+        self._space, self._choice = Space.of(centres.dtype, metric, scaling), backend
         self._centres = np.array(centres, np.float64, order="C")
         self._largest = checks.largest_in(Block(0, self._centres, None), "cluster_centers_")
         self.backend_name = ""
         """Where the last call ran."""
+
+    @classmethod
+    def of(cls, model: Model, backend: str) -> "Predictor":
+        return cls(model.centres, model.settings.metric, backend, model.scaling)
 
     def labels(self, rows: Array) -> Array:
         return self._run(self._labels, ArraySource(rows))
@@ -30,6 +36,10 @@ class Predictor:
 
     def sse(self, rows: Array, weights: Array | None) -> float:
         return self._run(self._sse, ArraySource(rows, weights))
+
+    def assignments(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's label and its distance to that centre, on the host."""
+        return self._run(self._assignments, ArraySource(rows))
 
     def _run(self, job: Callable[[Backend, ArraySource], T], source: ArraySource) -> T:
         k, d = self._centres.shape
@@ -44,19 +54,34 @@ class Predictor:
 
     def _labels(self, backend: Backend, source: ArraySource) -> Array:
         index = backend.index(source, self._space, len(self._centres))
+        return collect(index, self._labeller(backend, index), index.empty(source.shape[:1], np.int32))
+
+    def _labeller(self, backend: Backend, index: Index) -> Labeller:
         nearest = index.nearest(self._centres)
 
         def label(block: Block) -> Array:
             labels = nearest(block)
             if self._space.cosine:
-                labels[backend.blank_rows(block.values)] = 0
+                labels[backend.blank_rows(block.values, self._space)] = 0
             return labels
 
-        return collect(index, label, index.empty(source.shape[:1], np.int32))
+        return label
+
+    def _assignments(self, backend: Backend, source: ArraySource) -> tuple[Array, Array]:
+        n = source.shape[0]
+        index = backend.index(source, self._space, len(self._centres), reserved=8 * n)
+        label, labels = self._labeller(backend, index), np.empty(n, np.int32)
+
+        def measure(block: Block) -> Array:
+            labels[block.start : block.stop] = found = label(block)
+            squares = backend.residuals(backend.convert(block.values, self._space), self._centres, found)
+            return np.sqrt(np.asarray(squares))
+
+        return labels, collect(index, measure, np.empty(n))
 
     def _distances(self, backend: Backend, source: ArraySource) -> Array:
         index = backend.index(source, self._space, len(self._centres))
-        single = self._space.single and Space.of(source.dtype, "euclidean").single
+        single = self._space.single and is_single(source.dtype)
         out = index.empty((source.shape[0], len(self._centres)), np.float32 if single else np.float64)
 
         def fill(block: Block) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.cuda import CudaBackend, arrays, device
-from gpukm.backends.seam import Backend
+from gpukm.backends.seam import Backend, Measure
 from gpukm.dataset import Dataset
 from gpukm.lloyd import lloyd
 from gpukm.partition import Partition
@@ -26,6 +26,7 @@ from gpukm.seeding import kmeans_plus_plus, random_partition
 from gpukm.sources import Array, ArraySource, Space
 from gpukm_kernels import folders
 from gpukm_kernels.cuda import catalogue
+from gpukm_kernels.scalar import metrics as parts
 
 _TRIALS = [
     # Rows, columns, centres, dtype, cosine. Between them they reach every kernel that a fit can.
@@ -93,10 +94,32 @@ def _trial_results(backend: Backend, carry: Callable[[Array], Array]) -> list[ob
         values = (rng.integers(4, size=(n, d)) + rng.random((n, d)) * (rng.random((n, 1)) < 0.5)).astype(dtype)
         values[0] = 0
         source = ArraySource(values if dtype == "uint8" else carry(values), rng.random(n) if cosine else None)
-        data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean"), k, backend)
+        table = np.tile([[1.0], [0.0], [0.7], [-1.0], [1.5]], d) if cosine else None
+        data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean", table), k, backend)
         partition = Partition(data, (kmeans_plus_plus if k < 100 else random_partition)(data, k, stream, quiet))
         results += [shifts.tobytes() for shifts in lloyd(partition, 3)]
         points = backend.convert(carry(values[:9]), data.space)
         found = [partition.centres, partition.all_labels(None), backend.distances(points, partition.centres)]
         results += [*(np.asarray(array).tobytes() for array in found), partition.sse(), backend.largest(points)]
+        results += _pair_results(backend, values[:70], np.float32 if dtype == "float32" else np.float64)
     return results
+
+
+def _pair_results(backend: Backend, values: Array, dtype: type[np.floating]) -> list[bytes]:
+    """On small whole numbers, whose sums are exact, so that processors with no fused multiply-add agree too."""
+    values, (n, d), found = np.floor(values), values.shape, []
+    for form, formula in (
+        (parts.AS_GIVEN, parts.Formula(parts.PRODUCT, parts.ROOT, 1.0, 0.1, 1e-30)),
+        (parts.PRESENCE, parts.Formula(parts.MAGNITUDE, parts.QUOTIENT, 1.0, 0.0, 0.0)),
+        (parts.AS_GIVEN, parts.Formula(parts.POWER, parts.QUOTIENT, 2.5, 0.0, 0.0)),
+    ):
+        measure = Measure(form, formula, np.zeros(d + bool(form)), np.float64 if formula.term == parts.POWER else dtype)
+        distances, notes = backend.strip(values, measure).distances(values), backend.own(np.zeros((n, 3)))
+        found.append(np.array(distances))
+        if form:
+            backend.fold(distances, 0, backend.own(np.array([0, n])), 0, backend.zero_labels(n), notes)
+            found.append(np.asarray(notes))
+    keys, ids = backend.own(np.full((n, 1), np.inf)), backend.own(np.zeros((n, 1), np.int64))
+    squares = Measure(parts.AS_GIVEN, parts.Formula(parts.SQUARE, parts.QUOTIENT, 1.0, 0.0, 1e-30), np.zeros(d), dtype)
+    backend.search(values[:9] + 1, np.arange(9), squares)(values, keys, ids)
+    return [np.asarray(array).tobytes() for array in (*found, keys, ids)]

@@ -6,13 +6,12 @@ where they are least missed, and lets the rest settle. The result is kept if its
 
 import functools
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from gpukm.dataset import Dataset
 from gpukm.lloyd import lloyd
-from gpukm.partition import Partition
+from gpukm.partition import Partition, Solution
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sources import Array, Block
@@ -37,28 +36,25 @@ _NEIGHBOUR_BATCH = 64
 """Centres whose distances to all the others are held at once."""
 
 
-class _Solution(NamedTuple):
-    centres: Array
-    weights: Array
-    errors: Array
-    sse: Fraction
-
-
 def refine(data: Dataset, centres: Array, stream: Stream, progress: Progress) -> Array:
-    k = len(centres)
-    best, depth = _measure(_settle(data, centres)), min(k - 1, max(FIRST_DEPTH, k // CENTRES_A_SPLIT))
+    return breathe(data, settle(data, centres).solution(), stream, progress).centres
+
+
+def breathe(data: Dataset, best: Solution, stream: Stream, progress: Progress) -> Solution:
+    k = len(best.centres)
+    depth = min(k - 1, max(FIRST_DEPTH, k // CENTRES_A_SPLIT))
     for breath in progress.steps("refining", range(MOST_BREATHS)):
         if not depth or not best.sse:
             break
-        trial = _measure(_settle(data, _thin(_settle(data, _split(data, best, depth, stream.child(breath))), k)))
+        trial = settle(data, thin(settle(data, split(data, best, depth, stream.child(breath))), k)).solution()
         if trial.sse > best.sse * (1 - LEAST_GAIN):
             depth = depth * 3 // 4
         if trial.sse < best.sse:
             best = trial
-    return best.centres
+    return best
 
 
-def _settle(data: Dataset, centres: Array) -> Partition:
+def settle(data: Dataset, centres: Array) -> Partition:
     partition = Partition(data, centres)
     costly = data.n * data.d * len(centres) > COSTLY_PRODUCTS
     for _ in lloyd(partition, COSTLY_SETTLING_UPDATES if costly else SETTLING_UPDATES):
@@ -67,12 +63,7 @@ def _settle(data: Dataset, centres: Array) -> Partition:
     return partition
 
 
-def _measure(partition: Partition) -> _Solution:
-    errors = partition.errors()
-    return _Solution(partition.centres, partition.weights(), errors.by_cluster(), errors.total)
-
-
-def _split(data: Dataset, solution: _Solution, count: int, stream: Stream) -> Array:
+def split(data: Dataset, solution: Solution, count: int, stream: Stream) -> Array:
     """Split the `count` clusters with the largest errors, which are shuffled a little so that breaths differ."""
     claims = solution.errors * (1 + stream.child("claims").read(0, len(solution.errors)))
     parents = np.argsort(-claims, kind="stable")[: min(count, np.count_nonzero(solution.errors))]
@@ -83,12 +74,12 @@ def _split(data: Dataset, solution: _Solution, count: int, stream: Stream) -> Ar
     return data.as_centres(centres)
 
 
-def _thin(partition: Partition, k: int) -> Array:
+def thin(partition: Partition, k: int) -> Array:
     """Take away all but k centres, each by deleting it or by Ward's merge with a neighbour, whichever costs less."""
     data, centres, weights = partition.data, partition.centres.copy(), partition.weights()
     heaviest, every = weights.max(), np.arange(len(centres))
     weights = np.maximum(weights / heaviest, 1e-300)
-    neighbours, gaps = _neighbours(data, centres)
+    neighbours, gaps = neighbours_of(data, centres)
     merges = gaps / (1 / weights + 1 / weights[neighbours]) * (heaviest * MERGE_PENALTY)
     deletions = _deletion_costs(partition, neighbours)
     merging = merges.min(axis=0) < deletions
@@ -109,7 +100,7 @@ def _thin(partition: Partition, k: int) -> Array:
     return data.as_centres(centres[sorted([j for j in order if j not in gone][-k:])])
 
 
-def _neighbours(data: Dataset, centres: Array) -> tuple[Array, Array]:
+def neighbours_of(data: Dataset, centres: Array) -> tuple[Array, Array]:
     """Each centre's nearest others, nearest first, and their squared distances: both [NEIGHBOURS, k]."""
     k = len(centres)
     gaps = np.empty((min(NEIGHBOURS, k - 1), k))

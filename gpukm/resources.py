@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -68,6 +69,31 @@ def _parse_size(size: int | str) -> int:
 
 def memory_limit() -> int | None:
     return _limits.get().memory
+
+
+def memory_for_results() -> int:
+    """The most that a result may take: the limit, or else the job's share of the machine."""
+    return memory_limit() or _share_of_memory()
+
+
+@functools.cache
+def _share_of_memory() -> int:
+    import psutil
+
+    slurm = _count_in("SLURM_MEM_PER_NODE") or _count_in("SLURM_MEM_PER_CPU") * _count_in("SLURM_CPUS_ON_NODE")
+    return min(filter(None, [psutil.virtual_memory().total, slurm << 20, *_cgroup_limits()]))
+
+
+def _cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Those of this process's control groups and their ancestors, in either version of the interface."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                with contextlib.suppress(OSError, ValueError):  # It is not mounted here, or is "max".
+                    yield int((root / "sys/fs/cgroup" / mount / folder / name).read_text())
 
 
 def thread_count() -> int:

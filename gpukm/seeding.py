@@ -6,7 +6,7 @@ from gpukm.dataset import Dataset, collect
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import random_rows
-from gpukm.sources import Array, Block, Source
+from gpukm.sources import Array, Source
 
 MOST_CANDIDATES = 16
 DENSITY_ROWS, DENSITY_VALUES, DENSITY_ROWS_A_CENTRE = 2048, 1 << 19, 16
@@ -40,15 +40,8 @@ def random_centres(data: Dataset, k: int, stream: Stream, progress: Progress) ->
 
 def random_partition(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
     """The means of a random labelling. A label that no row drew starts from a random row."""
-    backend, lots = data.backend, stream.child("labels")
-    sums = backend.new_sums(k, data.d, data.grid, data.threads)
-
-    def add(block: Block) -> None:
-        labels = np.minimum(lots.for_rows(block) * k, k - 1).astype(np.int32)
-        sums.add(backend.add_rows, data.rows(block), data.pull(block), labels, data.grid)
-
-    data.each(add)
-    words = np.asarray(data.reducer.sum(sums.total()))
+    lots = stream.child("labels")
+    words = data.sums(k, lambda block: np.minimum(lots.for_rows(block) * k, k - 1).astype(np.int32))
     return data.means(words, random_centres(data, k, stream.child("spare"), progress))
 
 

@@ -28,6 +28,8 @@ class Job(NamedTuple):
     """About how many go over all the rows."""
     small_steps: int = 0
     """About how many other times the host waits for the device."""
+    returned_bytes: int = 0
+    """The size of a result that must come back to the host."""
 
 
 def run(name: str, source: ArraySource, job: Job, work: Callable[[Backend, ArraySource], T]) -> T:
@@ -60,7 +62,7 @@ def _gpu_is_faster(source: ArraySource, job: Job) -> bool:
     n, d = source.shape
     products = job.passes * n * (d + 24) * max(job.k, 16)
     on_cpu = products / (CPU_PRODUCTS_A_SECOND * resources.thread_count())
-    on_gpu = products / GPU_PRODUCTS_A_SECOND + source.values.nbytes / SENT_BYTES_A_SECOND
+    on_gpu = products / GPU_PRODUCTS_A_SECOND + (source.values.nbytes + job.returned_bytes) / SENT_BYTES_A_SECOND
     on_gpu += (10 + job.passes + job.small_steps) * SECONDS_A_STEP
     return on_gpu + (0 if any_opened() else SECONDS_TO_START) < on_cpu
 

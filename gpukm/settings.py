@@ -10,6 +10,7 @@ import numpy as np
 
 INITS = ("k-means++", "random", "random-partition", "density")
 METRICS = ("euclidean", "cosine")
+SCALES = ("standard", "minmax", "auto")
 BACKENDS = ("auto", "cpu", "cuda")
 MOST_CLUSTERS = 1 << 21
 """Past this, a centre's place no longer fits in the low bits of a score."""
@@ -19,7 +20,7 @@ MOST_CLUSTERS = 1 << 21
 class Settings:
     """See `gpukm.KMeans` for the meaning of each."""
 
-    n_clusters: int = 8
+    n_clusters: int | str = 8
     init: Any = "k-means++"
     n_init: int | str = "auto"
     max_iter: int = 300
@@ -27,11 +28,15 @@ class Settings:
     metric: str = "euclidean"
     refine: bool | str = "auto"
     backend: str = "auto"
+    scale: str | None = None
 
     def __post_init__(self) -> None:
-        check_count("n_clusters", self.n_clusters)
-        if self.n_clusters > MOST_CLUSTERS:
-            raise ValueError(f"n_clusters is {self.n_clusters:,}, and the limit is {MOST_CLUSTERS:,}")
+        if not self.chooses_k:
+            check_count("n_clusters", self.n_clusters, "'auto' or ")
+            if int(self.n_clusters) > MOST_CLUSTERS:
+                raise ValueError(f"n_clusters is {self.n_clusters:,}, and the limit is {MOST_CLUSTERS:,}")
+        elif self.starts_from_array:
+            raise ValueError("n_clusters cannot be 'auto' when init gives the centres")
         check_count("max_iter", self.max_iter)
         if not _is_auto(self.n_init):
             check_count("n_init", self.n_init, "'auto' or ")
@@ -43,10 +48,16 @@ class Settings:
             check_choice("init", self.init, INITS, ", an array of centres or a callable")
         check_choice("metric", self.metric, METRICS)
         check_choice("backend", self.backend, BACKENDS)
+        if self.scale is not None:
+            check_choice("scale", self.scale, SCALES, " or None")
+
+    @property
+    def chooses_k(self) -> bool:
+        return _is_auto(self.n_clusters)
 
     @property
     def starts_from_array(self) -> bool:
-        return not (isinstance(self.init, str) or callable(self.init))
+        return not (self.init is None or isinstance(self.init, str) or callable(self.init))
 
     @property
     def refines(self) -> bool:

@@ -70,11 +70,30 @@ class Space(NamedTuple):
     """Rows and centres are scaled to unit length."""
     single: bool
     """Centres are rounded to float32."""
+    scaling: Array | None = None
+    """The table of a map that each column goes through first. See `gpukm.scaling`."""
 
     @classmethod
-    def of(cls, dtype: np.dtype[Any], metric: str) -> "Space":
-        return cls(cosine=metric == "cosine", single=dtype.kind == "f" and dtype.itemsize <= 4)
+    def of(cls, dtype: np.dtype[Any], metric: str, scaling: Array | None = None) -> "Space":
+        return cls(metric == "cosine", is_single(dtype), scaling)
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.cosine or self.scaling is not None
+
+    @property
+    def unscaled(self) -> "Space":
+        """For points that are scaled already."""
+        return self._replace(scaling=None)
 
     @property
     def dtype(self) -> type[np.floating[Any]]:
         return np.float32 if self.single else np.float64
+
+
+PLAIN, DIRECTIONS = Space(cosine=False, single=False), Space(cosine=True, single=False)
+
+
+def is_single(dtype: np.dtype[Any]) -> bool:
+    """Whether data of this dtype gets float32 results."""
+    return dtype.kind == "f" and dtype.itemsize <= 4

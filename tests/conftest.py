@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from gpukm import readiness, selection
-from gpukm.backends.cpu import plan
+from gpukm import cli, metrics, readiness, selection
+from gpukm.backends.cpu import plan, strips
 from gpukm.backends.cuda import device
 from gpukm.backends.cuda import plan as cuda_plan
+from gpukm.backends.cuda import strips as cuda_strips
 
 pytest.register_assert_rewrite("parity")
 STAND_IN = Path(__file__).parent / "stand_in"
@@ -24,6 +25,16 @@ def small_blocks(monkeypatch):
     for name, value in {"BLOCK_ROWS": 112, "CHUNK_ROWS": 48, "THREAD_WORK": 1, "GROUP_WORK": 1}.items():
         monkeypatch.setattr(plan, name, value)
     monkeypatch.setattr(cuda_plan, "BLOCK_ROWS", 200)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Many strips, blocks and threads, and the choice of arithmetic that large jobs get."""
+    monkeypatch.setattr(metrics, "LEAST_WORK", 0)
+    for name, value in {"STRIP_ROWS": 70, "SCRATCH_ROWS": 70, "BLOCK_ROWS": 32, "THREAD_WORK": 1}.items():
+        monkeypatch.setattr(strips, name, value)
+    monkeypatch.setattr(cuda_strips, "STRIP_ROWS", 70)
+    monkeypatch.setattr(cuda_strips, "SCRATCH_PAIRS", 70 * 130)
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +104,17 @@ def each_backend(request, monkeypatch):
         request.getfixturevalue("cupy")
     place = selection.place
     monkeypatch.setattr(selection, "place", lambda _, source, job: place(request.param, source, job))
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a gpukm command, and return its status and what it printed."""
+
+    def run(command):
+        try:
+            status = cli.main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

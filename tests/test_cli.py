@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gpukm
-from gpukm import cli, model
+from gpukm import model
 
 X = generate.mixture(400, 3)
 
@@ -16,18 +16,6 @@ X = generate.mixture(400, 3)
 def _in_a_folder_with_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("X.npy", X)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command):
-        try:
-            status = cli.main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def contents(folder):
@@ -87,7 +75,7 @@ def test_predict_repeats_the_labels(run):
         ("fit missing.npy -k 2 -o out", "missing.npy: No such file"),
         ("fit X.npy -k 0 -o out", "at least 1"),
         ("fit X.npy -k 401 -o out", "more than the number of rows"),
-        ("fit X.npy -k two -o out", "invalid int"),
+        ("fit X.npy -k two -o out", "a whole number"),
         ("fit X.npy -k 2 -o X.npy", "not a folder"),
         ("fit X.npy -k 2 -o out --memory lots", "memory must be a size"),
         ("fit X.npy -k 2 -o out --memory 1kB", "too small"),

@@ -40,6 +40,12 @@ def test_format_version_1_opens():
     assert loaded.predict(pd.DataFrame({"width": [90, 9], "height": [5, 5]})).tolist() == [1, 0]
 
 
+def test_format_version_2_opens():
+    loaded = gpukm.load(Path(__file__).parent / "models" / "version-2.npz")
+    assert (loaded.scale, loaded.cluster_centers_.tolist()) == ("minmax", [[2, 5], [126, 5]])
+    assert loaded.anomaly_scores(pd.DataFrame({"width": [8, 126], "height": [5, 5]})).tolist() == [3, 0]
+
+
 def test_a_file_cut_anywhere_is_refused(saved):
     whole = saved.read_bytes()
     for size in range(0, len(whole), 37):
@@ -73,7 +79,7 @@ def test_a_foreign_file_is_refused(write, saved):
 
 def test_a_newer_file_is_refused(saved):
     np.savez(saved, header=json.dumps({"format": model.FORMAT, "version": model.VERSION + 1}))
-    with pytest.raises(ValueError, match=r"model\.npz has format version 2, from a newer gpukm"):
+    with pytest.raises(ValueError, match=r"model\.npz has format version 3, from a newer gpukm"):
         gpukm.load(saved)
 
 

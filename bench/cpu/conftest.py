@@ -72,14 +72,15 @@ def pytest_terminal_summary(terminalreporter, config):
         ours = next((entry["seconds"] for entry in entries if entry["contender"] == "gpukm"), None)
         peers = [entry["seconds"] for entry in entries if entry["contender"] != "gpukm"]
         for entry in entries:
-            line = f"  {entry['contender']:<20}{entry['seconds']:>9.4f} s  SSE {entry['sse']:<15.9g}"
-            line += f"{entry['updates']:>4.0f} updates"
+            line = f"  {entry['contender']:<20}{entry['seconds']:>9.4f} s  {entry.get('remark', '')}"
+            if "sse" in entry:
+                line += f"SSE {entry['sse']:<15.9g}{entry['updates']:>4.0f} updates"
             if "share_of_compute" in entry:
                 line += f"  {entry['share_of_compute']:.0%} of compute, {entry['share_of_memory']:.0%} of memory"
             write(line)
         if ours and peers:
             write(f"  gpukm is {min(peers) / ours:.1f} times as fast as the fastest peer")
-            if "small" not in group:
+            if ":" in group and "small" not in group:
                 leads[group.partition(":")[0]].append(min(peers) / ours)
     write("")
     for job, ratios in leads.items():

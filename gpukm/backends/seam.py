@@ -8,11 +8,13 @@ and `np.asarray` brings one to the host. Everything about centres is small, and 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
+from gpukm_kernels.scalar.metrics import Formula
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -93,6 +95,46 @@ class Index(Protocol):
         """A function that labels a block, prepared or not, and keeps nothing."""
 
 
+class Measure(NamedTuple):
+    """How the distances between two sets of rows are computed. `scalar/metrics.py` names the parts."""
+
+    form: int
+    formula: Formula
+    origin: Array
+    """float64, with an entry for each column of the form. It is taken from each row before rounding to `dtype`."""
+    dtype: type[Any]
+    """Of the arithmetic."""
+
+    @property
+    def is_squared(self) -> bool:
+        """Whether its totals are squared Euclidean distances that may have to be measured again."""
+        return self.formula.floor > 0
+
+
+Purpose = Literal["fill", "search", "fold"]
+
+
+class Tiling(NamedTuple):
+    """The rows of X in a block, and of Y in a strip."""
+
+    block_rows: int
+    strip_rows: int
+
+
+class Strip(Protocol):
+    """Some rows of Y, prepared for blocks of X. Both come as the user gave them, on the host or the device."""
+
+    def distances(self, values: Array) -> Array:
+        """[block][strip], in the backend's scratch, until this thread's next call."""
+
+    def fill(self, values: Array, out: Array, first: int) -> None:
+        """Put those in the columns from `first` on of `out`, a float array on the host or the device."""
+
+
+Search = Callable[[Array, Array, Array], None]
+"""search(values, keys, ids) offers a strip's rows to the heaps [block][neighbours] of a block. See `scalar/heap.py`."""
+
+
 class Backend(Protocol):
     name: str
     threads: int
@@ -113,14 +155,33 @@ class Backend(Protocol):
     def ceilings(self, index: Any) -> Effort:
         """What the machine can do in a second at best, measured, with the kind of product that this index uses."""
 
+    def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
+        """For n rows against m, within the memory allowed."""
+
+    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        """Apply a function to every item, perhaps to several at once."""
+
+    def strip(self, values: Array, measure: Measure) -> Strip: ...
+
+    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
+        """Among shuffled rows with these int64 ids. If the measure is squared, keys are reference distances."""
+
+    def fold(self, distances: Array, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
+        """Sum distances by cluster, into a block's notes. See `cpu/silhouette.py`."""
+
+    def own(self, array: Array) -> Array:
+        """A host array as one of the backend's, which may share its memory."""
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
+
     def convert(self, values: Array, space: Space) -> Array:
         """Rows of any dtype and layout, as contiguous floats in the space. The operations below take these."""
 
     def largest(self, rows: Array) -> float:
         """The largest magnitude, which is not finite if any value is not."""
 
-    def blank_rows(self, values: Array) -> Array:
-        """The numbers of the rows that are all zeros, on the host."""
+    def blank_rows(self, values: Array, space: Space) -> Array:
+        """The numbers, on the host, of the rows that have no direction in a cosine space."""
 
     def zero_labels(self, n: int) -> Array: ...
 

@@ -2,14 +2,15 @@
 
 import argparse
 import json
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import gpukm
-from gpukm.cli import bench, commands, demo, warm
-from gpukm.settings import BACKENDS, INITS, METRICS, Settings
+from gpukm.cli import bench, clustering, demo, distances, info, results, segment, warm
+from gpukm.settings import BACKENDS, INITS, METRICS, SCALES, Settings
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -23,9 +24,17 @@ def _count_or_auto(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
+def _ks(text: str) -> Sequence[int]:
+    if found := re.fullmatch(r"(\d+)\.\.(\d+)(?:\.\.([1-9]\d*))?", text):
+        return range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
+    if re.fullmatch(r"\d+(,\d+)+", text):
+        return [int(k) for k in text.split(",")]
+    raise argparse.ArgumentTypeError(f"{text!r} is not a range such as 1..20, or a list such as 2,4,8")
+
+
 def _parser() -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
-    option = common.add_argument_group("options of every command").add_argument
+    option: Callable[..., object] = common.add_argument_group("options of every command").add_argument
     option("--backend", choices=BACKENDS, default=Settings.backend)
     option("--threads", type=int, metavar="N", help="default: OMP_NUM_THREADS, or else the job's share of the cores")
     option("--memory", metavar="SIZE", help="what may be allocated beside the input, such as 500MB")
@@ -35,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"gpukm {gpukm.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(run: commands.Command) -> argparse.ArgumentParser:
+    def command(run: results.Command) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(run.__name__, parents=[common], help=run.__doc__, description=run.__doc__)
         subparser.set_defaults(run=run)
         return subparser
@@ -44,20 +53,60 @@ def _parser() -> argparse.ArgumentParser:
     option("-k", type=int, default=16, help="the number of colours (default: %(default)s)")
     option("-o", "--output", type=Path, default="gpukm-demo.png", metavar="PNG", help="default: %(default)s")
 
-    option = command(commands.fit).add_argument
-    option("data", type=Path, metavar="DATA", help="an .npy file of rows")
-    option("-k", type=int, required=True, help="the number of clusters")
-    option("-o", "--output", type=Path, required=True, metavar="DIR", help="for labels.npy, model.npz and summary.json")
-    option("--init", default=Settings.init, metavar="NAME|MODEL", help=f"{', '.join(INITS)} or a model's centres")
-    option("--n-init", type=_count_or_auto, default=Settings.n_init, metavar="N", help="restarts (default: auto)")
-    option("--max-iter", type=int, default=Settings.max_iter, metavar="N", help="default: %(default)s")
-    option("--tol", type=float, default=Settings.tol, help="default: %(default)s")
-    option("--metric", choices=METRICS, help=f"default: {Settings.metric}, or that of the --init model")
-    option("--refine", action=argparse.BooleanOptionalAction, help="leave local optima (default: unless from a model)")
-    option("--weights", type=Path, metavar="NPY", help="an .npy file with a weight for each row")
-    option("--seed", type=int, default=0, help="default: %(default)s")
+    def clustering_command(run: results.Command) -> Callable[..., object]:
+        option = command(run).add_argument
+        option("data", type=Path, metavar="DATA", help="an .npy file of rows")
+        option("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the results")
+        option("--metric", choices=METRICS, help=f"default: {Settings.metric}")
+        option("--scale", choices=(*SCALES, "none"), help="how to scale each column first (default: none)")
+        option("--max-iter", type=int, default=Settings.max_iter, metavar="N", help="default: %(default)s")
+        option("--tol", type=float, default=Settings.tol, help="default: %(default)s")
+        option("--weights", type=Path, metavar="NPY", help="an .npy file with a weight for each row")
+        option("--seed", type=int, default=0, help="default: %(default)s")
+        option("--report", action=argparse.BooleanOptionalAction, default=True, help="write report.html")
+        return option
 
-    option = command(commands.predict).add_argument
+    option = clustering_command(clustering.fit)
+    option("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of clusters")
+    option(
+        "--init",
+        default=Settings.init,
+        metavar="NAME|MODEL",
+        help=f"{', '.join(INITS)}, or a model's centres, metric and scale",
+    )
+    option("--n-init", type=_count_or_auto, default=Settings.n_init, metavar="N", help="restarts (default: auto)")
+    option("--refine", action=argparse.BooleanOptionalAction, help="leave local optima (default: unless from a model)")
+
+    option = clustering_command(clustering.sweep)
+    option(
+        "-k", type=_ks, default="1..20", metavar="KS", help="such as 1..20, 10..200..10 or 2,4,8 (default: %(default)s)"
+    )
+
+    option = command(distances.distances).add_argument
+    option("first", type=Path, metavar="A", help="an .npy file of rows, or for levenshtein, a text file of lines")
+    option("second", type=Path, nargs="?", metavar="B", help="default: A")
+    option("--metric", default="euclidean", metavar="NAME", help="as in pairwise_distances (default: %(default)s)")
+    option("-p", type=float, default=2.0, help="the power for minkowski (default: %(default)s)")
+    option(
+        "-o", "--output", type=Path, required=True, metavar="NPY", help="the matrix, which may be larger than memory"
+    )
+
+    option = command(segment.segment).add_argument
+    option("image", type=Path, metavar="IMAGE", help="a picture, or an .npy array of intensities in 2 or 3 dimensions")
+    option("-k", type=_count_or_auto, default=8, metavar="N|auto", help="the number of segments (default: %(default)s)")
+    option(
+        "--position",
+        type=float,
+        nargs="?",
+        const=1.0,
+        default=0.0,
+        metavar="WEIGHT",
+        help="cluster by place too: at 1, crossing the image counts as much as crossing its range of values",
+    )
+    option("--seed", type=int, default=0, help="default: %(default)s")
+    option("-o", "--output", type=Path, required=True, metavar="PNG|NPY", help="the segments' colours, or their labels")
+
+    option = command(clustering.predict).add_argument
     option("model", type=Path, metavar="MODEL", help="a model.npz")
     option("data", type=Path, metavar="DATA", help="an .npy file of rows")
     option("-o", "--output", type=Path, required=True, metavar="DIR", help="for labels.npy and summary.json")
@@ -69,13 +118,14 @@ def _parser() -> argparse.ArgumentParser:
     option("--columns", type=int, default=64, metavar="N", help="to generate (default: %(default)s)")
     option("--updates", type=int, default=20, metavar="N", help="default: %(default)s")
     option("--repeats", type=int, default=3, metavar="N", help="whose median is shown (default: %(default)s)")
+    option("--peers", action=argparse.BooleanOptionalAction, default=True, help="time scikit-learn and PyTorch too")
     option("-o", "--output", type=Path, default="gpukm-bench", metavar="DIR", help="default: %(default)s")
 
     option = command(warm.warm).add_argument
     option("--arch", nargs="+", default=[], metavar="CHIP", help="the GPUs to compile for, such as sm_90")
     option("--cpu", metavar="NAME", help="a processor to compile for beside this one, as gpukm info names it there")
 
-    command(commands.info)
+    command(info.info)
     return parser
 
 

@@ -15,7 +15,8 @@ from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.device import Device, DeviceFull
 from gpukm.backends.seam import Backend
-from gpukm.cli.commands import Summary, check_output
+from gpukm.cli import bench_jobs
+from gpukm.cli.results import Summary, check_output
 from gpukm.settings import Settings, check_count
 from gpukm.sources import Array, ArraySource
 
@@ -25,7 +26,7 @@ GROUPS = 100
 
 
 def bench(args: Namespace) -> tuple[Summary, str]:
-    """Time the same fit on the CPU and on the GPU."""
+    """Time a fit, distances and a sweep on the CPU and on the GPU."""
     for name in ("k", "rows", "columns", "updates", "repeats"):
         check_count(name, getattr(args, name))
     check_output(args.output, [RESULTS, PLOT], [args.data])
@@ -47,7 +48,9 @@ def bench(args: Namespace) -> tuple[Summary, str]:
         notes.append(f"No figure for {'data on the GPU' if len(runs) > 1 else 'a GPU'}: {problem}")
 
     title = f"{len(rows):,} x {rows.shape[1]:,} {rows.dtype.name}, k={args.k}, {runs[0]['updates']} updates"
-    summary = {"data": str(args.data or "generated"), "job": title, "runs": runs, "notes": notes}
+    places = {"cpu": runs[0]["name"]} | ({"cuda": runs[2]["name"]} if len(runs) > 2 else {})
+    others = list(bench_jobs.time_jobs(rows, args.k, places, args.repeats, args.peers))
+    summary = {"data": str(args.data or "generated"), "job": title, "runs": runs, "others": others, "notes": notes}
     args.output.mkdir(parents=True, exist_ok=True)
     files.write_together(
         {
@@ -55,7 +58,10 @@ def bench(args: Namespace) -> tuple[Summary, str]:
             args.output / PLOT: lambda file: _plot(summary, file),
         }
     )
-    return summary, "\n".join([title, *_table(runs), *notes, f"Wrote {RESULTS} and {PLOT} in {args.output}"])
+    lines = [title, *_table(runs)]
+    for other in others:
+        lines += [other["job"], *(f"  {name:<40}{seconds:>9.4f} s" for name, seconds in other["seconds"].items())]
+    return summary, "\n".join([*lines, *notes, f"Wrote {RESULTS} and {PLOT} in {args.output}"])
 
 
 def _generated(n: int, d: int) -> Array:
@@ -100,7 +106,7 @@ def _run_on_gpu(trial: _Trial, rows: Array, runs: list[Summary]) -> None:
     backend = readiness.cuda_backend()
     gpu = backend.device
     runs.append(trial.run(f"{gpu.name}, with transfers", backend, rows, lambda job: _device_peak(gpu, job)))
-    resident = arrays.upload(gpu, rows.astype(arrays.sent_type(rows.dtype), copy=False))
+    resident = arrays.upload(gpu, rows)
     runs.append(trial.run(f"{gpu.name}, data on it", backend, resident, lambda job: _device_peak(gpu, job)))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpukm import files, fitting
-from gpukm.cli.commands import Summary, describe, summarise
+from gpukm.cli.results import Summary, describe, summarise
 from gpukm.settings import Settings
 from gpukm.sources import ArraySource
 

@@ -1,5 +1,6 @@
 """Filling the kernel cache ahead of time, perhaps for another machine."""
 
+import itertools
 import os
 import pickle
 import re
@@ -9,8 +10,9 @@ from argparse import Namespace
 
 import numpy as np
 
+import gpukm
 from gpukm import fitting
-from gpukm.cli.commands import Summary
+from gpukm.cli.results import Summary
 from gpukm.prediction import Predictor
 from gpukm.settings import INITS, METRICS, Settings
 from gpukm.sources import ArraySource
@@ -55,6 +57,12 @@ def _use_every_cpu_kernel() -> None:
                 ).model.centres
                 for other in (np.float32, np.float64):
                     Predictor(centres.astype(other), metric, "cpu").distances(rows)
+        fitting.fit(ArraySource(packed), Settings(3, backend="cpu", scale="auto"), 0)
+        for other, name in itertools.product((packed, values), ("euclidean", "cosine", "minkowski")):
+            for x, y in ((packed, other), (other, packed), (np.tile(packed, (8, 1)), np.tile(other, (8, 1)))):
+                gpukm.pairwise_distances(x, y, name, p=3, backend="cpu")
+                gpukm.nearest(x, y, 2, name, p=3, backend="cpu")
+        gpukm.silhouette_score(packed, values[:, 0], backend="cpu")
 
 
 def _compile_for(cpu: str) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 from gpukm import cli
 from gpukm.backends.cuda import device
+from gpukm.cli import bench_jobs
 from gpukm_kernels.cpu.isa import CPU_NAME
 from gpukm_kernels.cuda import catalogue
 
@@ -19,6 +20,8 @@ BENCH = "bench --rows 300 --columns 9 -k 5 --updates 2 --repeats 1 -o out"
 @pytest.fixture(autouse=True)
 def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(bench_jobs, "MOST_KS", 1)
+    monkeypatch.setattr(bench_jobs, "PAIRED_ROWS", 50)
 
 
 def runs(folder):
@@ -34,6 +37,9 @@ def test_bench_times_both_with_and_without_transfers(data, cupy, tmp_path, capsy
     assert cpu["sse"] == sent["sse"] == resident["sse"]
     assert capsys.readouterr().out.count("identical") == 2
     assert all(0 < run[share] < 1 for run in (cpu, resident) for share in ("share_of_compute", "share_of_memory"))
+    others = json.loads((tmp_path / "out" / "bench.json").read_text())["others"]
+    assert [list(job["seconds"])[:2] for job in others] == [[cpu["name"], resident["name"]]] * 3
+    assert "a loop of scikit-learn's fits" in others[2]["seconds"]
     assert sent["peak_bytes"] >= resident["peak_bytes"] > 0
 
 

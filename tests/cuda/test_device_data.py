@@ -171,3 +171,31 @@ def test_a_fit_gives_its_memory_back_at_once(stand_in):
         assert stand_in.card.used == before
     finally:
         gc.enable()
+
+
+def test_distances_neighbours_and_scores_of_device_arrays(cupy, small_tiles):
+    rows, others, labels = cupy.asarray(X[:90].T.copy()).T, cupy.asarray(X[90:190]), np.arange(90) % 3
+    expected = gpukm.pairwise_distances(X[:90], X[90:190], backend="cpu")
+    out = cupy.asarray(np.zeros_like(expected))
+    assert gpukm.pairwise_distances(rows, X[90:190], out=out) is out
+    for found in (out, gpukm.pairwise_distances(rows, others), gpukm.pairwise_distances(rows, others, backend="cpu")):
+        np.testing.assert_array_equal(found.get(), expected, strict=True)
+    np.testing.assert_array_equal(gpukm.pairwise_distances(X[:90], others), expected, strict=True)
+    for found, wanted in zip(gpukm.nearest(rows, others, 3), gpukm.nearest(X[:90], X[90:190], 3), strict=True):
+        np.testing.assert_array_equal(found.get(), wanted, strict=True)
+    for score in (gpukm.silhouette_score, gpukm.davies_bouldin_score):
+        assert score(rows, cupy.asarray(labels)) == pytest.approx(score(X[:90], labels), rel=1e-12)
+    with pytest.raises(ValueError, match="shares memory"):
+        gpukm.pairwise_distances(others[:12], out=others[11:23])
+    with pytest.raises(ValueError, match="only if X is on the same"):
+        gpukm.pairwise_distances(X[:90], others, out=out)
+
+
+@pytest.mark.parametrize("scale", ["standard", "auto"])
+def test_scaling_of_device_arrays(scale, cupy, small_blocks, tmp_path):
+    rows = np.exp(X)
+    assert_same_fit(rows, given=cupy.asarray(rows), n_clusters=4, refine=False, max_iter=3, scale=scale)
+    model = gpukm.KMeans(4, refine=False, max_iter=3, scale=scale).fit(cupy.asarray(rows))
+    np.testing.assert_array_equal(model.anomaly_scores(cupy.asarray(rows)).get(), model.anomaly_scores(rows))
+    model.save_report(cupy.asarray(rows), tmp_path / "report.html")
+    assert "4 clusters of 400 rows" in (tmp_path / "report.html").read_text("utf-8")

@@ -1,22 +1,24 @@
 """The CPU backend: NumPy arrays, and serial Numba kernels on a pool of threads."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpukm import checks, resources
-from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu import blocks, pool, strips
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.index import CpuIndex
+from gpukm.backends.cpu.search import screened_search, search_in
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
-from gpukm.backends.seam import Effort
+from gpukm.backends.seam import Effort, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import draws, pairs, reference, sums
+from gpukm_kernels.cpu import draws, pairs, reference, silhouette, sums
 from gpukm_kernels.scalar.exact import PARTS
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -27,6 +29,7 @@ class CpuBackend:
 
     def __init__(self) -> None:
         self.threads = resources.thread_count()
+        self._scratch = strips.Scratch()
 
     def run(self, job: Callable[[], T]) -> T:
         return job()
@@ -43,14 +46,37 @@ class CpuBackend:
     def ceilings(self, index: CpuIndex) -> Effort:
         return ceilings(self.threads)
 
+    def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
+        return strips.tiling(n, m, measure, purpose, self.threads)
+
+    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        return pool.each(function, items, self.threads)
+
+    def strip(self, values: Array, measure: Measure) -> strips.CpuStrip:
+        return strips.CpuStrip(values, measure, self._scratch)
+
+    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
+        if measure.is_squared:
+            return screened_search(values, ids, measure.form)
+        return search_in(self.strip(values, measure), ids)
+
+    def fold(self, distances: Array, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
+        silhouette.fold(distances, first, edges, cluster, labels, notes.reshape(-1))
+
+    def own(self, array: Array) -> Array:
+        return array
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.empty(shape, dtype)
+
     def convert(self, values: Array, space: Space) -> Array:
         return blocks.convert(values, space)
 
     def largest(self, rows: Array) -> float:
         return checks.largest_magnitude(rows)
 
-    def blank_rows(self, values: Array) -> Array:
-        return np.flatnonzero(~values.any(axis=1))
+    def blank_rows(self, values: Array, space: Space) -> Array:
+        return np.flatnonzero(~(values if space.scaling is None else self.convert(values, space)).any(axis=1))
 
     def zero_labels(self, n: int) -> Array:
         return np.zeros(n, np.int32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpukm.sources import Array, Space
-from gpukm_kernels.cpu import copying, reference
+from gpukm_kernels.cpu import copying, packing, reference
 from gpukm_kernels.cpu.memory import CACHE_LINE
 
 
@@ -31,7 +31,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 
 def convert(values: Array, space: Space) -> Array:
-    if _is_native(values) and not space.cosine:
+    if _is_native(values) and not space.changes_rows:
         return frozen(values)
     return pick(values, counting(len(values)), space)[0]
 
@@ -49,6 +49,10 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
             copying.copy_rows(frozen(values), wanted, rows)
         else:
             rows = (values if len(wanted) == len(values) else values[wanted]).astype(dtype, order="C")
+    if space.scaling is not None:
+        scaled = np.empty((len(wanted), values.shape[1]))
+        packing.map_columns(frozen(rows), picks, frozen(space.scaling), scaled)
+        rows, picks = scaled, counting(len(wanted))
     if space.cosine:
         directions = np.empty((len(wanted), values.shape[1]))
         reference.normalise(frozen(rows), picks, directions)

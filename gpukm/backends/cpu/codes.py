@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.cpu.blocks import aligned, frozen, padded, panels
+from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding
@@ -38,7 +38,7 @@ class Coded(NamedTuple):
 class Book:
     """The codes of k centres that move, in slots that do not."""
 
-    def __init__(self, centres: Array, frame: Frame, most_groups: int) -> None:
+    def __init__(self, centres: Array, frame: Frame, most_groups: int, grouped: bool = True) -> None:
         k, d = centres.shape
         tiles = padded(k, TILE) // TILE
         size = group_size(k, TILE, most_groups)
@@ -50,7 +50,7 @@ class Book:
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),
             group_drift=np.empty(-(-k // size), np.float32),
-            labels=slot_order(centres, size),
+            labels=slot_order(centres, size) if grouped else counting(k),
             group_bits=size.bit_length() - 1,
         )
         self.codebook.tiles[-1] = 0

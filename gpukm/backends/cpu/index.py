@@ -22,14 +22,18 @@ from gpukm_kernels.cpu.verify import verify
 T = TypeVar("T")
 
 
+def workspace(block_rows: int, chunk_rows: int) -> Workspace:
+    doubts, movers, before = blocks.aligned((3, block_rows + TILE), np.int32)
+    notes = blocks.aligned_zeros((NOTE_FIELDS + 9, chunk_rows + SPARE), np.int32)
+    firsts, seconds = notes[-8:].reshape(2, -1)
+    return Workspace(doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS], firsts, seconds)
+
+
 class _Scratch(threading.local):
     """Made anew in each thread that uses it."""
 
     def __init__(self, block_rows: int, chunk_rows: int) -> None:
-        doubts, movers, before = blocks.aligned((3, block_rows + TILE), np.int32)
-        notes = blocks.aligned_zeros((NOTE_FIELDS + 9, chunk_rows + SPARE), np.int32)
-        firsts, seconds = notes[-8:].reshape(2, -1)
-        self.work = Workspace(doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS], firsts, seconds)
+        self.work = workspace(block_rows, chunk_rows)
 
 
 class CpuIndex:

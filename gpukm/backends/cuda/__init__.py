@@ -2,15 +2,15 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpukm import resources
 from gpukm.backends.budget import TooLittleMemory
 from gpukm.backends.cpu.blocks import counting, padded
-from gpukm.backends.cuda import arrays, rows
+from gpukm.backends.cuda import arrays, rows, strips
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.ceilings import ceilings
 from gpukm.backends.cuda.device import TO_HOST, Device, DeviceFull, covering
@@ -18,12 +18,13 @@ from gpukm.backends.cuda.index import CudaIndex
 from gpukm.backends.cuda.seeder import CudaSeeder
 from gpukm.backends.cuda.sums import Adder
 from gpukm.backends.cuda.tracker import CudaTracker
-from gpukm.backends.seam import Effort
+from gpukm.backends.seam import Effort, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cuda.records import COUNTERS
 from gpukm_kernels.scalar.exact import PARTS
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 USABLE_SHARE, SHRINKING = 0.9, 0.75
@@ -73,6 +74,28 @@ class CudaBackend:
     def ceilings(self, index: CudaIndex) -> Effort:
         return ceilings(self.device, bool(index.screen.half))
 
+    def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
+        return strips.tiling(n, m, measure, self._usable)
+
+    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+        return [function(item) for item in items]
+
+    def strip(self, values: Array, measure: Measure) -> strips.CudaStrip:
+        return strips.CudaStrip(self.device, values, measure)
+
+    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
+        return functools.partial(self.strip(values, measure).search, self.own(ids))
+
+    def fold(self, distances: DeviceArray, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
+        blocks = self.device.striding(PARTS * len(distances))
+        self.device.launch("fold", blocks, strips.matrix(distances), first, edges, cluster, labels, notes)
+
+    def own(self, array: Array) -> DeviceArray:
+        return arrays.upload(self.device, array)
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
+        return arrays.empty(self.device, shape, dtype)
+
     def convert(self, values: DeviceArray, space: Space) -> DeviceArray:
         return rows.convert(values, space)
 
@@ -81,8 +104,8 @@ class CudaBackend:
         self.device.launch(f"largest_{points.dtype.name}", self.device.striding(size), points, size, out)
         return np.asarray(out).item()
 
-    def blank_rows(self, values: DeviceArray) -> Array:
-        directions, origin = rows.convert(values, Space(cosine=True, single=False)), np.zeros((1, values.shape[1]))
+    def blank_rows(self, values: DeviceArray, space: Space) -> Array:
+        directions, origin = rows.convert(values, space), np.zeros((1, values.shape[1]))
         lengths = self.residuals(directions, origin, self.zero_labels(len(values)))
         return self._reaching(1 - lengths, 0.5)[0]
 

@@ -30,6 +30,12 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def byte_bounds(self) -> tuple[int, int]:
+        """The addresses of its first and last byte."""
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        first, last = (self.ptr + sum(limit(reach, 0) for reach in reaches) for limit in (min, max))
+        return first, last + self.dtype.itemsize - 1
+
     def strided(self) -> Strided:
         kind = "u1" if self.dtype == bool else self.dtype.str[1:]
         return Strided(self, KINDS.index(kind), self.strides[0], self.strides[1], self.shape[1])
@@ -123,7 +129,7 @@ def upload(device: Device, values: Any) -> DeviceArray:
     """The values on the device, where they may be already."""
     if isinstance(values, DeviceArray):
         return values
-    out = empty(device, values.shape, values.dtype)
+    out = empty(device, values.shape, sent_type(values.dtype))
     out.fill_from(values)
     return out
 

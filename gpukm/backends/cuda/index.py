@@ -38,6 +38,8 @@ class CudaIndex:
 
     def __init__(self, device: Device, source: Source, space: Space, k: int, limit: int, reserved: int) -> None:
         self.device, self.space, (self.n, self.d) = device, space, source.shape
+        if space.scaling is not None:
+            self.space = space._replace(scaling=arrays.upload(device, space.scaling))
         self.screen = plan.screen(device.chip, self.d, k)
         self.plan = plan.plan(source, space, k, self.screen, limit, reserved)
         self.blocks = source.blocks(self.plan.block_rows)

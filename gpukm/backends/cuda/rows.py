@@ -17,11 +17,11 @@ def first(n: int) -> Listing:
 
 
 def converted_type(dtype: np.dtype[Any], space: Space) -> np.dtype[Any]:
-    return np.dtype(np.float64 if space.cosine else float_type(dtype))
+    return np.dtype(np.float64 if space.changes_rows else float_type(dtype))
 
 
 def needs_converting(dtype: np.dtype[Any], contiguous: bool, space: Space) -> bool:
-    return space.cosine or not contiguous or dtype != float_type(dtype)
+    return space.changes_rows or not contiguous or dtype != float_type(dtype)
 
 
 def convert(
@@ -34,6 +34,17 @@ def convert(
     out = arrays.empty(device, (n, d), converted_type(values.dtype, space)) if out is None else out[:n]
     blocks, wanted = device.striding(PARTS * n), wanted or first(n)
     device.launch(f"convert_{out.dtype.name}", blocks, values.strided(), wanted, out)
+    if space.scaling is not None:
+        device.launch("map_columns", blocks, out, d, wanted, arrays.upload(device, space.scaling))
     if space.cosine:
         device.launch("normalise", blocks, out, d, wanted)
+    return out
+
+
+def as_doubles(values: DeviceArray) -> DeviceArray:
+    if values.dtype == np.float64 and values.contiguous:
+        return values
+    device, n = values.device, len(values)
+    out = arrays.empty(device, values.shape, np.float64)
+    device.launch("convert_float64", device.striding(PARTS * n), values.strided(), first(n), out)
     return out

@@ -40,7 +40,7 @@ def compile_signatures_from_input() -> None:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
-    # Numba names a symbol after this, and would mix up closures of one function that differ in a lane count.
+    # Numba names a symbol after this, and would mix up closures of one function that differ in what they hold.
     constants = [cell.cell_contents for cell in function.__closure__ or ()]
-    function.__qualname__ += "".join(f"_{value}" for value in constants if isinstance(value, int))
+    function.__qualname__ += "".join(f"_{getattr(value, '__name__', value)}" for value in constants)
     return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)

@@ -9,7 +9,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpukm_kernels.cpu.compiler import Array, inline
-from gpukm_kernels.cpu.vector import I32, Lowered, Vector, address, broadcast, call, cast, primitive, read, shuffle
+from gpukm_kernels.cpu.vector import (
+    I32,
+    Lowered,
+    Vector,
+    address,
+    broadcast,
+    call,
+    cast,
+    join,
+    primitive,
+    read,
+    shuffle,
+)
 
 CACHE_LINE = 64
 
@@ -31,6 +43,32 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Lowered:
         builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
 
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
+
+
+@primitive
+def load_across(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Lowered:
+    """[count][lanes]: each of array[index:index + count], across the lanes of its row."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = address(context, builder, array, args[0], args[1])
+        scalars = [builder.load(builder.gep(first, [I32(row)])) for row in range(count.literal_value)]
+        return join(builder, [broadcast(builder, scalar, lanes.literal_value) for scalar in scalars])
+
+    return Vector(array.dtype, count.literal_value * lanes.literal_value)(array, types.intp, count, lanes), emit
+
+
+@primitive
+def store_rows(_: Any, array: Any, index: Any, stride: Any, matrix: Any, lanes: Any) -> Lowered:
+    """Store the rows of a matrix [rows][lanes], `stride` elements apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = address(context, builder, array, args[0], args[1])
+        for first in range(0, matrix.lanes, lanes.literal_value):
+            row = shuffle(builder, args[3], args[3], range(first, first + lanes.literal_value))
+            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
+            pointer = builder.gep(pointer, [args[2]])
+
+    return (types.void(array, types.intp, types.intp, matrix, lanes), emit) if matrix.dtype == array.dtype else None
 
 
 def _first_lanes(builder: Any, index: Any, end: Any, lanes: int) -> Any:

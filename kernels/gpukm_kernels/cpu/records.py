@@ -82,3 +82,20 @@ class Workspace(NamedTuple):
     """[4 × that]: their least keys."""
     seconds: Array
     """[4 × that]: their second least keys."""
+
+
+class Panels(NamedTuple):
+    """Rows, moved to an origin and padded with zeros, for measuring pairs."""
+
+    values: Array
+    """float32 or float64 [panels][d][lanes]."""
+    norms: Array
+    """[panels × lanes], of the same dtype: each row's squared length."""
+
+
+class Heaps(NamedTuple):
+    """See `scalar/heap.py`."""
+
+    keys: Array
+    ids: Array
+    size: int

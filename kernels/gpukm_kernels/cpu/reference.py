@@ -5,7 +5,7 @@ import numpy as np
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store_until
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, total
+from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, to_double, total
 from gpukm_kernels.scalar.exact import PARTS
 
 
@@ -22,7 +22,7 @@ def squared_distance(rows: Array, i: int, centres: Array, j: int) -> float:
     d = rows.shape[1]
     sums, column = splat(0.0, PARTS), 0
     while column + PARTS <= d:
-        gap = cast(load(rows, i * d + column, PARTS), np.float64) - load(centres, j * d + column, PARTS)
+        gap = to_double(load(rows, i * d + column, PARTS)) - to_double(load(centres, j * d + column, PARTS))
         sums = fma(gap, gap, sums)
         column += PARTS
     if column < d:

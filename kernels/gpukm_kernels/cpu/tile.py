@@ -24,6 +24,7 @@ from gpukm_kernels.cpu.vector import (
     broadcast,
     call,
     cast,
+    join,
     multiply_add,
     primitive,
     read,
@@ -46,12 +47,6 @@ def step_place(centre: int, column: int) -> int:
         return centre * DEPTH + column
     swapped = (centre ^ column >> 1) & 1
     return (swapped * TILE + (centre ^ swapped)) * 2 + (column & 1)
-
-
-def _join(builder: Any, parts: list[Any]) -> Any:
-    while len(parts) > 1:
-        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
 
 
 def _listed(context: Any, builder: Any, items_type: Any, items: Any, start: Any, count: int) -> list[Any]:
@@ -109,9 +104,9 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
         builder.position_at_end(done)
 
         if DEPTH < 4:
-            return _join(builder, sums)
+            return join(builder, sums)
         halves = zip(sums[::2], sums[1::2], strict=True)
-        return _join(builder, [builder.add(a, shuffle(builder, b, b, (j ^ 1 for j in range(TILE)))) for a, b in halves])
+        return join(builder, [builder.add(a, shuffle(builder, b, b, (j ^ 1 for j in range(TILE)))) for a, b in halves])
 
     return Vector(types.int32, TILE * count.literal_value)(codes, items, types.intp, count, tiles, types.intp), emit
 
@@ -123,7 +118,7 @@ def spread(_: Any, values: Any, items: Any, start: Any, count: Any) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rows = _listed(context, builder, items, args[1], args[2], count.literal_value)
         scalars = [builder.load(address(context, builder, values, args[0], row)) for row in rows]
-        return _join(builder, [broadcast(builder, scalar, TILE) for scalar in scalars])
+        return join(builder, [broadcast(builder, scalar, TILE) for scalar in scalars])
 
     return Vector(values.dtype, TILE * count.literal_value)(values, items, types.intp, count), emit
 

@@ -49,6 +49,13 @@ def shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
+def join(builder: Any, parts: list[Any]) -> Any:
+    """A power of two of vectors, end to end."""
+    while len(parts) > 1:
+        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
     return shuffle(builder, single, single, [0] * lanes)
@@ -247,6 +254,11 @@ def double_bits(a: Vec) -> Vec:
     return view(a, np.int64)
 
 
+@inline
+def double_of(bits: Vec) -> Vec:
+    return view(bits, np.float64)
+
+
 # Folding a matrix [rows][16] to one value a row takes four steps, each of which joins two parts of it lane by lane.
 # The parts are chosen so that every shuffle is one cheap instruction on quads of lanes.
 
@@ -297,14 +309,14 @@ def bits(_: Any, mask: Any) -> Lowered:
     return types.int64(mask), emit
 
 
-def _fold(vector: Vector, join: Callable[..., Any]) -> Lowered:
+def _fold(vector: Vector, combine: Callable[..., Any]) -> Lowered:
     """Join the upper half of the lanes with the lower half, until one is left."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = args[0]
         while half := value.type.count // 2:
             low, high = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
-            value = join(builder, low, high)
+            value = combine(builder, low, high)
         return builder.extract_element(value, I32(0))
 
     return vector.dtype(vector), emit

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpukm_kernels import folders
-from gpukm_kernels.cuda.records import SCREEN_THREADS, TENSOR_TILES, THREADS, ring_bytes
+from gpukm_kernels.cuda.records import SCREEN_THREADS, TENSOR_TILES, THREADS, X_PANELS, ring_bytes
 
 OLDEST_CHIP, TENSOR_CHIP = 75, 80
 
@@ -39,6 +39,9 @@ _PLAIN = {
     "coding": ["aim"],
     "columns": ["combine", "truncate", "uniforms", "select"],
     "reading": ["normalise"],
+    "packing": ["reform", "map_columns"],
+    "measuring": ["minkowski"],
+    "reducing": ["fold"],
     "peaks": ["direct_peak"],
     "bounds": ["sift", "conclude"],
     "sums": ["add_terms", "average"],
@@ -47,10 +50,13 @@ _FOR_ROWS = {
     "coding": ["encode"],
     "reading": ["convert", "gather", "largest"],
     "reference": ["residuals", "all_pairs", "verify"],
+    "packing": ["pack"],
+    "measuring": ["remeasure"],
+    "reducing": ["keep"],
     "seeding": ["weigh", "absorb"],
     "sums": ["move"],
 }
-_RESIDENT = {"move": 3, "verify": 3, "average": 2, "all_pairs": 1}
+_RESIDENT = {"move": 3, "verify": 3, "average": 2, "all_pairs": 1, "keep": 3, "remeasure": 3, "minkowski": 3}
 VARIANTS = {
     **{
         name: Variant(module, name, resident=_RESIDENT.get(name, 4))
@@ -67,6 +73,7 @@ VARIANTS = {
         for name in names
         for dtype in dtypes
     },
+    **{f"measure_{dtype}": Variant("measuring", f"measure_{dtype}", dtype, resident=2) for dtype in X_PANELS},
     "tensor_peak": Variant("peaks", "tensor_peak", oldest_chip=TENSOR_CHIP),
     "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS, resident=5),
     **{

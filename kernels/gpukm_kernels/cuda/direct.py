@@ -2,25 +2,17 @@
 
 import numpy as np
 from numba_cuda_mlir import cuda
-from numba_cuda_mlir.cuda import experimental
 from numba_cuda_mlir.cuda.experimental import consteval
 from numba_cuda_mlir.types import int32, int64
 
 from gpukm_kernels.cuda import screen
-from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import fma, read_four, read_single, where
+from gpukm_kernels.cuda.primitives import fma, next_address, read_four, read_single, where
 from gpukm_kernels.cuda.records import DIRECT_TILE, SCREEN_THREADS, SEGMENT, Bounds, Codebook, Codes, Listing, Workspace
 from gpukm_kernels.cuda.screen import NO_KEY
 from gpukm_kernels.scalar.error import FAR
 
 _ZERO, _PADDING = np.array([0, FAR * FAR], np.float32)
 _QUEUE = SEGMENT + 1
-
-
-@device
-def _next_single(address: int) -> int:
-    """Hidden from the compilers, which unroll a loop that they can count until its registers spill."""
-    return experimental.inline_ptx('.pragma "nounroll"; add.s64 %0, %1, 4;', "=l", 0, "l", address)
 
 
 def direct_screen(
@@ -48,7 +40,7 @@ def direct_screen(
                         centres = read_four(panel + 4 * j)
                         for e in consteval(range(4)):
                             scores[j + e] = fma(value - centres[e], value - centres[e], scores[j + e])
-                    source, panel = _next_single(source), panel + 4 * DIRECT_TILE
+                    source, panel = next_address(source, 4), panel + 4 * DIRECT_TILE
                 if listing.n < 0:
                     close = int32(0)
                     for j in consteval(range(DIRECT_TILE)):

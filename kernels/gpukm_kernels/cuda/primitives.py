@@ -139,3 +139,26 @@ def read_four(address: int) -> tuple[Lane, Lane, Lane, Lane]:
 @device
 def write_single(address: int, value: Lane) -> None:
     experimental.inline_ptx("st.global.f32 [%0], %1;", "l", address, "f", float32(value))
+
+
+@device
+def read_double(address: int) -> Lane:
+    return experimental.inline_ptx("ld.global.nc.f64 %0, [%1];", "=d", 0, "l", address)
+
+
+@device
+def read_four_doubles(address: int) -> tuple[Lane, Lane, Lane, Lane]:
+    a, b = experimental.inline_ptx("ld.global.nc.v2.f64 {%0,%1}, [%2];", "=d", 0, "=d", 0, "l", address)
+    c, d = experimental.inline_ptx("ld.global.nc.v2.f64 {%0,%1}, [%2];", "=d", 0, "=d", 0, "l", address + 16)
+    return a, b, c, d
+
+
+@device
+def write_double(address: int, value: Lane) -> None:
+    experimental.inline_ptx("st.global.f64 [%0], %1;", "l", address, "d", float64(value))
+
+
+@device
+def next_address(address: int, step: int) -> int:
+    """A loop's step, hidden from the compilers, which unroll a loop that they can count until its registers spill."""
+    return experimental.inline_ptx('.pragma "nounroll"; add.s64 %0, %1, %2;', "=l", 0, "l", address, "l", int64(step))

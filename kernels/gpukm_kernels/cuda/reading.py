@@ -6,7 +6,7 @@ from numba_cuda_mlir.cuda import experimental
 from numba_cuda_mlir.types import float64, int64
 
 from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import double_bits, fma, product
+from gpukm_kernels.cuda.primitives import double_bits, fma, product, read_double, read_single
 from gpukm_kernels.cuda.records import F64, I64, KINDS, Listing, Strided, Varied
 from gpukm_kernels.cuda.threads import (
     WARP,
@@ -52,9 +52,9 @@ def _read(source: Strided, row: int, column: int) -> float:
             "{ .reg .b16 h; ld.global.nc.b16 h, [%1]; cvt.f64.f16 %0, h; }", "=d", 0, "l", address
         )
     if source.kind == _F4:
-        return float64(experimental.inline_ptx("ld.global.nc.f32 %0, [%1];", "=f", 0, "l", address))
+        return float64(read_single(address))
     if source.kind == _F8:
-        return experimental.inline_ptx("ld.global.nc.f64 %0, [%1];", "=d", 0, "l", address)
+        return read_double(address)
     if source.kind == _U8:
         return experimental.inline_ptx("cvt.rn.f64.u64 %0, %1;", "=d", 0, "l", _read_integer(source.kind, address))
     return float64(_read_integer(source.kind, address))

@@ -141,3 +141,38 @@ class Sums(NamedTuple):
     length: int
     """Words in a sum."""
     padded: int
+
+
+PANEL = 64
+"""Rows in a panel for measuring pairs. A thread block measures one panel of Y against `X_PANELS` of X."""
+X_PANELS = {"float32": 2, "float64": 1}
+DEPTH = 4
+"""A panel's columns are padded to a multiple of this, so that a thread can ask for several at once."""
+
+
+class Panels(NamedTuple):
+    """Rows, moved to an origin, and padded with zeros to an even number of panels."""
+
+    values: Address
+    """[panels][depth][PANEL], where row r of a panel is at r % 16 × 4 + r // 16: a thread reads four rows, 16 apart."""
+    norms: Varied
+    """[panels × PANEL]: each row's squared length."""
+    n: int
+
+
+class Matrix(NamedTuple):
+    """Distances: float32 if `single`, else float64."""
+
+    values: Address
+    single: int
+    stride: int
+    n: int
+    m: int
+
+
+class Heaps(NamedTuple):
+    """See `scalar/heap.py`."""
+
+    keys: F64
+    ids: I64
+    size: int

@@ -1,6 +1,7 @@
 """The reference distance, and the kernels that are little more than it."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba_cuda_mlir import cuda
@@ -29,6 +30,7 @@ from gpukm_kernels.cuda.threads import (
     size,
     team,
     team_count,
+    team_lanes,
     team_sum,
     thread,
     thread_count,
@@ -41,7 +43,7 @@ _BATCH = 4
 
 
 @unrolling
-def squared_distance(rows: Varied, i: int, centres: F64, j: int, d: int, lanes: int) -> float:
+def squared_distance(rows: Varied, i: int, centres: Any, j: int, d: int, lanes: int) -> float:
     """By a team, whose lanes are in the mask `lanes`."""
     gaps = cuda.local.array(_BATCH, np.float64)
     partial, column = 0.0, part()
@@ -113,7 +115,7 @@ def verify(
     rows: Varied, d: int, centres: F64, unit: float, book: Codebook, bounds: Bounds, work: Workspace, doubts: Listing
 ) -> None:
     """Give each row in doubt the nearest of its candidates, or of all its groups if the candidates overflowed."""
-    at, lanes, measured = team(), int32(255 << (cuda.threadIdx.x & 24)), int64(0)
+    at, lanes, measured = team(), team_lanes(), int64(0)
     n = size(doubts)
     while at < n:
         row = item(doubts, at)

@@ -7,18 +7,17 @@ teams stay in step: past the last row they repeat it.
 from typing import Any
 
 from numba_cuda_mlir import cuda
-from numba_cuda_mlir.types import int64
+from numba_cuda_mlir.types import int32, int64
 
 from gpukm_kernels import scalar
 from gpukm_kernels.cuda import primitives
 from gpukm_kernels.cuda.compiler import device
 from gpukm_kernels.cuda.records import THREADS, Listing
-from gpukm_kernels.scalar import draws as _draws
-from gpukm_kernels.scalar import error as _error
-from gpukm_kernels.scalar import exact as _exact
 from gpukm_kernels.scalar.exact import PARTS
 
-draws, error, exact = (scalar.bind(module, device, primitives) for module in (_draws, _error, _exact))
+draws, error, exact, heap, mapping, metrics, silhouette = (
+    scalar.bind(name, device, primitives) for name in scalar.MODULES
+)
 
 WARP = -1
 """The mask of all 32 lanes."""
@@ -48,6 +47,12 @@ def team_count() -> int:
 def part() -> int:
     """This lane's place in its team."""
     return int64(cuda.threadIdx.x & PARTS - 1)
+
+
+@device
+def team_lanes() -> Any:
+    """The mask of this team's lanes."""
+    return int32(255 << (cuda.threadIdx.x & 24))
 
 
 @device

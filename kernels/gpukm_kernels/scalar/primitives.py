@@ -48,3 +48,7 @@ def to_single(a: Lane) -> Lane:
 
 def double_bits(a: Lane) -> Lane:
     """The bits of a float64, as an int64."""
+
+
+def double_of(bits: Lane) -> Lane:
+    """The float64 with these bits."""

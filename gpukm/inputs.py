@@ -1,0 +1,107 @@
+"""The objects that users pass as X, as arrays of rows."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpukm import checks, exchange
+from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.sources import Array
+
+
+def rows(X: Any, name: str = "X") -> Array:
+    """On the host, or on the device that X is on."""
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        raise ValueError(f"{name} is sparse, and only dense data is supported: pass {name}.toarray()")
+    if isinstance(X, DeviceArray):
+        return X
+    if exchange.on_device(X):
+        return checks.check_shape(exchange.adopt(X, name), name)
+    if hasattr(X, "columns") and 0 not in X.shape:
+        X = _table_values(X, name)
+    return checks.as_rows(X, name)
+
+
+def _table_values(table: Any, name: str) -> Array:
+    from sklearn.utils.validation import check_array
+
+    try:
+        return check_array(table, ensure_all_finite=False)
+    except (TypeError, ValueError) as error:
+        kinds = zip(table.columns, getattr(table, "dtypes", ()), strict=False)
+        suspects = [f"column {name!r} holds {kind}" for name, kind in kinds if getattr(kind, "kind", "f") not in "biuf"]
+        raise checks.NotNumbers(f"{name} must hold real numbers: {', '.join(suspects) or error}") from error
+
+
+def column_names(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", [None]))
+    return names if all(isinstance(name, str) for name in names) else None
+
+
+def check_same_columns(X: Any, Y: Any) -> None:
+    """Columns are paired by position, so two tables must agree."""
+    for ours, theirs in zip(column_names(X) or (), column_names(Y) or (), strict=False):
+        if ours != theirs:
+            raise ValueError(f"X has column {ours!r} where Y has {theirs!r}: give them the same columns, in order")
+
+
+def strings(X: Any, name: str) -> Array:
+    """[n, 1] objects."""
+    items = [X] if isinstance(X, str) else np.asarray(X, object).reshape(len(X), -1) if len(X) else []
+    if isinstance(X, str) or np.shape(items)[1:] != (1,):
+        raise ValueError(f"with metric='levenshtein', {name} must be a list of one or more strings")
+    for row, (item,) in enumerate(items):
+        if not isinstance(item, str):
+            raise ValueError(f"with metric='levenshtein', {name} must hold strings, but row {row} is {item!r}")
+    return items
+
+
+def categories(X: Any, Y: Any) -> tuple[Array, Array | None]:
+    """Rows of any values, as numbers that are equal where those are."""
+    given = {"X": X} if Y is None else {"X": X, "Y": Y}
+    if all(map(_is_exact_as_floats, given.values())):
+        return rows(X), None if Y is None else rows(Y, "Y")
+    tables = [checks.check_shape(_objects(table), name) for name, table in given.items()]
+    codes: dict[Any, int] = {}
+    coded = [
+        np.array([codes.setdefault(cell, len(codes)) for cell in table.flat]).reshape(table.shape) for table in tables
+    ]
+    for value, code in codes.items():
+        if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
+            name, table = next((name, table) for name, table in zip(given, coded, strict=True) if code in table)
+            row, column = np.argwhere(table == code)[0]
+            raise ValueError(f"{name} has a missing value at row {row}, column {column}: fill it with a category")
+    return coded[0], None if Y is None else coded[1]
+
+
+def _objects(table: Any) -> Array:
+    # Column by column for a data frame, which would otherwise round long integers that stand beside floats.
+    if hasattr(table, "columns") and 0 not in table.shape:
+        return np.stack([np.array(list(table[name]), object) for name in table.columns], axis=1)
+    return np.asarray(table, object)
+
+
+def _is_exact_as_floats(X: Any) -> bool:
+    if exchange.on_device(X):
+        return True
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
+        return False
+    return X.dtype.kind in "bf" or not X.size or checks.largest_magnitude(X) < 2**53
+
+
+def labels(given: Any, n: int, for_score: bool = False) -> tuple[Array, Array]:
+    """The distinct labels in order, and each row's place among them as int32."""
+    values = np.asarray(exchange.adopt(given, "labels"))
+    if values.shape not in ((n,), (n, 1)):
+        raise ValueError(f"labels must have one value for each of the {n} rows, not shape {values.shape}")
+    try:
+        missing = values != values
+        names, places = np.unique(values, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"labels must be of one kind, with none missing: {error}") from error
+    if missing.any():
+        raise ValueError(f"labels has a missing value at row {np.flatnonzero(missing)[0]}")
+    if for_score and not 1 < len(names) < n:
+        raise ValueError(f"Number of labels is {len(names)}, and this score needs from 2 to n_samples - 1 = {n - 1}")
+    return names, places.reshape(n).astype(np.int32)

@@ -1,0 +1,121 @@
+"""The report: one HTML page with no script and no use of the network. The template escapes all text."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from gpukm import choosing, resources, scaling
+from gpukm.anomalies import Review
+from gpukm.backends.cpu import CpuBackend
+from gpukm.choosing import Curve
+from gpukm.model import Model
+from gpukm.prediction import Predictor
+from gpukm.randomness import Stream
+from gpukm.report import charts
+from gpukm.sources import Array, ArraySource, Source
+
+SAMPLE_ROWS, SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 3000, 1 << 20, 100
+LISTED_CLUSTERS, TRAITS, LEAST_TRAIT = 100, 4, 0.25
+"""The largest clusters get a line, with up to so many columns that are this many standard deviations from the mean."""
+SKETCH_ROWS_A_CLUSTER = 20
+"""With fewer in the sample, a fit's report has no curve."""
+
+
+class Trait(NamedTuple):
+    column: str
+    value: float
+    usual: float
+    deviations: float
+
+
+def render(model: Model, source: Source, review: Review, curve: Curve | None = None, notes: Sequence[str] = ()) -> str:
+    """For a model and the rows that it describes. With no curve, one is sketched from a sample."""
+    (n, d), k = source.shape, len(model.centres)
+    size = min(n, max(FEWEST_SAMPLE_ROWS, min(SAMPLE_ROWS, SAMPLE_VALUES // d)))
+    lots = Stream(CpuBackend(), 0).read(0, size)
+    edges = np.arange(size + 1) * n // size
+    _, values, weights = source.take(edges[:-1] + (lots * np.diff(edges)).astype(np.int64))
+    with resources.unlimited_memory():
+        labels = Predictor.of(model, "cpu").labels(values)
+        chosen, has_weight = curve is not None, values.any(axis=1) if weights is None else weights * values.any(axis=1)
+        if curve is None and (size == n or SKETCH_ROWS_A_CLUSTER * k <= size) and k <= size and has_weight.any():
+            curve = choosing.sketch(ArraySource(values, weights), model.space, k, size / n)
+    points, names = CpuBackend().convert(values, model.space).astype(np.float64), model.names
+    spreads = points.std(axis=0)
+    spreads[spreads == 0] = np.inf
+
+    # With two columns, the picture can be of the data itself.
+    plane = (values, model.original_centres) if d <= 2 else charts.project(points, model.centres)
+    return _template().render(
+        title=f"{k:,} cluster{'s' * (k > 1)} of {n:,} rows and {d:,} column{'s' * (d > 1)}",
+        model=model,
+        notes=notes,
+        curve=curve and charts.elbow(curve, k),
+        swept=chosen,
+        clusters=_clusters(model, review.sizes, names, spreads),
+        unlisted=max(0, k - LISTED_CLUSTERS),
+        scatter=charts.scatter(*plane, labels, names if d <= 2 else None),
+        anomalies=_anomalies(model, source, review, names),
+    )
+
+
+def render_curve(curve: Curve, shape: tuple[int, int], notes: Sequence[str] = ()) -> str:
+    """For a sweep with no clear k."""
+    title = f"No clear k for {shape[0]:,} rows and {shape[1]:,} columns"
+    return _template().render(title=title, model=None, notes=notes, curve=charts.elbow(curve, None), swept=True)
+
+
+def _clusters(model: Model, sizes: Array, names: list[str], spreads: Array) -> list[dict[str, Any]]:
+    assert model.weights is not None
+    assert model.errors is not None
+    middle = np.average(model.centres.astype(np.float64), axis=0, weights=sizes)
+    usual, centres = scaling.undo(model.scaling, middle[None])[0], model.original_centres
+
+    def line(j: int) -> dict[str, Any]:
+        deviations = (model.centres[j] - middle) / spreads
+        columns = [c for c in np.argsort(-np.abs(deviations))[:TRAITS] if abs(deviations[c]) >= LEAST_TRAIT]
+        return {
+            "label": j,
+            "size": sizes[j],
+            "share": sizes[j] / sizes.sum(),
+            "bar": sizes[j] / sizes.max(),
+            "spread": rms[j],
+            "traits": [Trait(names[c], centres[j, c], usual[c], deviations[c]) for c in columns],
+        }
+
+    rms = np.sqrt(model.errors / np.where(model.weights > 0, model.weights, 1))
+    return [line(j) for j in np.argsort(-sizes, kind="stable")[:LISTED_CLUSTERS].tolist()]
+
+
+def _anomalies(model: Model, source: Source, review: Review, names: list[str]) -> list[dict[str, Any]]:
+    top, order = review.top, np.argsort(review.top.rows)
+    values = source.take(top.rows[order]).values[np.argsort(order)]
+    points = CpuBackend().convert(values, model.space._replace(scaling=scaling.unclipped(model.scaling)))
+    gaps, centres = np.abs(points - model.centres[top.nearest]), model.original_centres
+    return [
+        {
+            "row": row,
+            "score": score,
+            "label": label,
+            "nearest": j,
+            "column": names[c],
+            "value": own[c],
+            "usual": centres[j, c],
+        }
+        for row, score, label, j, own, c in zip(
+            top.rows, top.scores, top.labels, top.nearest, values, gaps.argmax(axis=1), strict=True
+        )
+        if score > 0
+    ]
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(figure=charts.figure, colour=charts.colour, count="{:,}".format)
+    return environment.get_template("report.html")

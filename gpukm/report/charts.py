@@ -1,0 +1,116 @@
+"""The report's two charts, as coordinates for its SVG."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukm.choosing import Curve
+from gpukm.sources import Array
+
+LEFT, RIGHT, TOP, BOTTOM = 74, 544, 14, 356
+"""The plot's edges, in a picture of 560 by 400."""
+NAMED_CENTRES = 60
+_PALETTE = [
+    "#2f6fb5",
+    "#e8842a",
+    "#2f9e5b",
+    "#d1454b",
+    "#8a63c4",
+    "#94623f",
+    "#dc6fb7",
+    "#17a5b5",
+    "#a3a623",
+    "#69727d",
+]
+
+
+class Axis(NamedTuple):
+    title: str
+    low: float
+    high: float
+    start: int
+    end: int
+
+    def place(self, values: Array) -> list[float]:
+        shares = (np.asarray(values, np.float64) - self.low) / (self.high - self.low)
+        return np.round(self.start + shares.clip(0, 1) * (self.end - self.start), 1).tolist()
+
+    def round_values(self, least_step: float = 0) -> Array:
+        """About five, at multiples of 1, 2 or 5 times a power of ten."""
+        power = 10.0 ** math.floor(math.log10((self.high - self.low) / 7))
+        step = max(least_step, next(m * power for m in (1, 2, 5, 10) if 7 * m * power >= self.high - self.low))
+        return np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
+
+    def ticks(self, least_step: float = 0) -> list[tuple[float, str]]:
+        values = self.round_values(least_step)
+        return list(zip(self.place(values), map(figure, values), strict=True))
+
+
+def _axis(title: str, low: float, high: float, start: int, end: int) -> Axis:
+    margin = max(0.05 * (high - low), 1e-9 * abs(high)) or 1
+    return Axis(title, low - margin, high + margin, start, end)
+
+
+def figure(value: float) -> str:
+    """Four digits or more, as a person would write them."""
+    value = float(value)
+    return "∞" if value == math.inf else f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.4g}"
+
+
+def colour(label: int) -> str:
+    return _PALETTE[label] if label < len(_PALETTE) else f"hsl({label * 137.5 % 360:.0f} 60% {38 + label % 3 * 9}%)"
+
+
+def elbow(curve: Curve, k: int | None) -> dict[str, Any]:
+    """The SSE is on a log scale if it spans a factor of ten."""
+    x, sse = _axis("k", curve.ks[0], curve.ks[-1], LEFT, RIGHT), np.array(curve.sse)
+    logged = 0 < 10 * sse.min() < sse.max()
+    heights = np.log10(sse) if logged else sse
+    y = _axis("SSE (log scale)" if logged else "SSE", heights.min(), heights.max(), BOTTOM, TOP)
+    y_ticks = y.ticks()
+    if logged:
+        marks = y.round_values(1)
+        if y.high - y.low < 3:
+            marks = np.add.outer(np.arange(math.floor(y.low), y.high), np.log10([1, 2, 5])).ravel()
+            marks = marks[(marks >= y.low) & (marks <= y.high)]
+        y_ticks = list(zip(y.place(marks), map(figure, 10**marks), strict=True))
+    return {
+        "axes": (x.title, x.ticks(1), y.title, y_ticks),
+        "points": list(zip(x.place(curve.ks), y.place(heights), curve.ks, curve.sse, strict=True)),
+        "k": k,
+        "mark": k and x.place([k])[0],
+        "best_k": curve.best_k,
+        "estimated": curve.estimated,
+    }
+
+
+def project(points: Array, centres: Array) -> tuple[Array, Array]:
+    """Onto the plane in which the points spread most, found by subspace iteration."""
+    middle = points.mean(axis=0)
+    size = np.abs(points - middle).max() or 1
+    points, plane = (points - middle) / size, np.random.default_rng(0).standard_normal((points.shape[1], 2))
+    for _ in range(12):
+        plane = np.linalg.qr(points.T @ (points @ plane))[0]
+    return points @ plane * size, (centres - middle) @ plane
+
+
+def scatter(points: Array, centres: Array, labels: Array, names: list[str] | None) -> dict[str, Any]:
+    """The farthest few points are drawn at the edge, so that they do not squeeze the rest."""
+    points, centres, titles = (
+        points.astype(np.float64),
+        centres.astype(np.float64),
+        names or ["first component", "second component"],
+    )
+    if points.shape[1] == 1:
+        points = np.column_stack([points, np.random.default_rng(0).random(len(points))])
+        centres, titles = np.column_stack([centres, np.full(len(centres), 0.5)]), [*titles, "jitter"]
+    low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
+    x, y = _axis(titles[0], low[0], high[0], LEFT, RIGHT), _axis(titles[1], low[1], high[1], BOTTOM, TOP)
+    named = np.unique(labels) if len(centres) <= NAMED_CENTRES else labels[:0]
+    return {
+        "axes": (x.title, x.ticks(), y.title, y.ticks()),
+        "points": list(zip(x.place(points[:, 0]), y.place(points[:, 1]), labels.tolist(), strict=True)),
+        "centres": list(zip(x.place(centres[named, 0]), y.place(centres[named, 1]), named.tolist(), strict=True)),
+        "projected": names is None,
+    }

@@ -9,7 +9,7 @@ import numpy as np
 from gpukm import exchange, pairs, resources
 from gpukm.backends.cpu.search import heaps_of
 from gpukm.backends.seam import Backend, Measure, Search, Strip
-from gpukm.pairs import Pairs, Span
+from gpukm.pairs import Pairs
 from gpukm.settings import check_count
 from gpukm.sources import Array, Block
 from gpukm_kernels.cpu import neighbours
@@ -77,8 +77,8 @@ def fill(job: Pairs, measure: Measure, rows: slice, out: Array | None = None) ->
     def work(backend: Backend) -> Array:
         target = (np.empty if on_host else backend.empty)(shape, job.dtype) if out is None else out
 
-        def visit(block: Block, span: Span, strip: Strip) -> None:
-            strip.fill(block.values, target[block.start : block.stop], span.first)
+        def visit(block: Block, first: int, strip: Strip) -> None:
+            strip.fill(block.values, target[block.start : block.stop], first)
 
         job.walk(backend, measure, "fill", visit, rows)
         return target
@@ -142,7 +142,7 @@ def neighbours_in(job: Pairs, count: int) -> tuple[Array, Array]:
         keys, ids = backend.own(np.full((n, count), np.inf)), backend.own(np.full((n, count), m, np.int64))
         locks: dict[int, threading.Lock] = {}
 
-        def visit(block: Block, span: Span, search: Search) -> None:
+        def visit(block: Block, first: int, search: Search) -> None:
             with locks.setdefault(block.start, threading.Lock()):
                 search(block.values, keys[block.start : block.stop], ids[block.start : block.stop])
 

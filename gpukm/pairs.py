@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,18 +20,11 @@ PASSES = 4
 _CHECKED_VALUES = 1 << 22
 
 
-class Span(NamedTuple):
-    """Some rows of Y."""
-
-    first: int
-    """The place of the first in the order of the walk."""
-    ids: Array
-    """Their numbers in Y."""
-    values: Array
-
-
 class Pairs:
     """Checked numeric rows. `x` and `y` are one source if Y is X."""
+
+    is_symmetric = True
+    """The metric is."""
 
     def __init__(self, X: Any, Y: Any, metric: str, p: Any, backend: str) -> None:
         check_choice("backend", backend, BACKENDS)
@@ -72,6 +65,11 @@ class Pairs:
         with np.errstate(over="ignore"):
             return keys.astype(self.dtype, copy=False)
 
+    def keep_only(self, rows: Array) -> None:
+        """For pairs within one set."""
+        self.x = self.y = ArraySource(self.x.values[rows])
+        self.shape = len(rows), len(rows)
+
     def run(self, work: Callable[[Backend], T], returned_bytes: int = 0) -> T:
         """Do a job where the `backend=` argument asks, once the values have been checked."""
 
@@ -100,40 +98,39 @@ class Pairs:
                 else:
                     checks.check_values(block, backend.largest(backend.convert(block.values, PLAIN)), name)
 
-    def strip(self, backend: Backend, span: Span, measure: Measure) -> Strip:
-        return backend.strip(span.values, measure)
+    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
+        return backend.strip(strip_values, measure)
 
-    def search(self, backend: Backend, span: Span, measure: Measure) -> Search:
-        return backend.search(span.values, span.ids, measure)
+    def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
+        return backend.search(strip_values, ids, measure)
 
     def walk(
         self,
         backend: Backend,
         measure: Measure,
         purpose: Purpose,
-        visit: Callable[[Block, Span, Any], None],
+        visit: Callable[[Block, int, Any], None],
         rows: slice = slice(None),
-        order: Array | None = None,
     ) -> None:
-        """Visit each block of these rows of X with each strip of Y, prepared once: a `Strip`, or to search, a `Search`.
+        """Visit each block of these rows of X with each strip of Y. A lone block may meet several strips at once.
 
-        Given an order of Y's rows, strips follow it one after another. Otherwise a lone block may meet several at once.
+        A visit is given the strip's first row, and the strip, prepared once: a `Strip`, or to search, a `Search`.
         """
         x, m = ArraySource(self.x.values[rows]), self.shape[1]
         block_rows, strip_rows = backend.tiling(x.shape[0], m, measure, purpose)
-        blocks, prepare = x.blocks(block_rows), self.search if purpose == "search" else self.strip
+        blocks = x.blocks(block_rows)
 
         def pass_by(first: int) -> None:
             last = min(first + strip_rows, m)
-            if order is None and purpose != "search":
-                span = Span(first, np.arange(first, last), self.y.values[first:last])
+            strip: Strip | Search
+            if purpose == "search":
+                ids = first + _shuffled(last - first)
+                strip = self.search(backend, self.y.values[ids], ids, measure)
             else:
-                ids = first + _shuffled(last - first) if order is None else order[first:last]
-                span = Span(first, ids, self.y.values[ids])
-            strip = prepare(backend, span, measure)
-            backend.each(lambda block: visit(block, span, strip), blocks)
+                strip = self.strip(backend, self.y.values[first:last], measure)
+            backend.each(lambda block: visit(block, first, strip), blocks)
 
-        if order is None and len(blocks) == 1:
+        if len(blocks) == 1:
             backend.each(pass_by, range(0, m, strip_rows))
         else:
             for first in range(0, m, strip_rows):
@@ -167,8 +164,8 @@ class _HostPairs(Pairs):
     def measure(self, ranking: bool = False) -> Measure:
         return Measure(0, Formula(MAGNITUDE, QUOTIENT, 1.0, 0.0, 0.0), np.zeros(256), np.float64)
 
-    def search(self, backend: Backend, span: Span, measure: Measure) -> Search:
-        return search_in(self.strip(backend, span, measure), span.ids)
+    def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
+        return search_in(self.strip(backend, strip_values, measure), ids)
 
 
 class _Strings(_HostPairs):
@@ -178,10 +175,10 @@ class _Strings(_HostPairs):
     def _check(self, backend: Backend) -> None:
         pass
 
-    def strip(self, backend: Backend, span: Span, measure: Measure) -> Strip:
+    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
         from rapidfuzz import distance, process
 
-        others = span.values[:, 0].tolist()
+        others = strip_values[:, 0].tolist()
         return _HostStrip(
             lambda values: process.cdist(
                 values[:, 0].tolist(), others, scorer=distance.Levenshtein.distance, dtype=np.float64
@@ -190,22 +187,20 @@ class _Strings(_HostPairs):
 
 
 class _Precomputed(_HostPairs):
-    """X is the square matrix of distances. Y is only the numbers of its columns."""
+    """The rows are only their numbers, in a square matrix of distances."""
 
-    def __init__(self, X: Any, Y: Any, metric: str, p: Any, backend: str) -> None:
-        super().__init__(X, None, metric, p, backend)
-        self.y = ArraySource(np.arange(self.shape[0])[:, None])
+    is_symmetric = False
 
     def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, None]:
-        matrix = np.asarray(inputs.rows(X))
+        self._matrix = matrix = np.asarray(inputs.rows(X))
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"with metric='precomputed', X must be a square matrix, not of shape {matrix.shape}")
-        if matrix.min() < 0 or np.abs(matrix.diagonal()).max() > 1e-5 * matrix.max():
+        if matrix.min() < 0 or matrix.diagonal().max() > 1e-5 * checks.largest_in(Block(0, matrix, None)):
             raise ValueError("with metric='precomputed', X must have no negative value, and zeros on its diagonal")
-        return matrix, None
+        return np.arange(len(matrix))[:, None], None
 
-    def strip(self, backend: Backend, span: Span, measure: Measure) -> Strip:
-        return _HostStrip(lambda values: values.take(span.ids, axis=1).astype(np.float64, copy=False))
+    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
+        return _HostStrip(lambda values: self._matrix[values, strip_values.T].astype(np.float64, copy=False))
 
 
 def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:

@@ -117,8 +117,9 @@ def _pair_results(backend: Backend, values: Array, dtype: type[np.floating]) -> 
         distances, notes = backend.strip(values, measure).distances(values), backend.own(np.zeros((n, 3)))
         found.append(np.array(distances))
         if form:
-            backend.fold(distances, 0, backend.own(np.array([0, n])), 0, backend.zero_labels(n), notes)
-            found.append(np.asarray(notes))
+            segments = np.array([[9, 0, 9], [n, 1, 0]])
+            backend.fold(distances, segments, backend.zero_labels(n), notes)
+            found += [notes, backend.sum_down(distances, segments)]
     keys, ids = backend.own(np.full((n, 1), np.inf)), backend.own(np.zeros((n, 1), np.int64))
     squares = Measure(parts.AS_GIVEN, parts.Formula(parts.SQUARE, parts.QUOTIENT, 1.0, 0.0, 1e-30), np.zeros(d), dtype)
     backend.search(values[:9] + 1, np.arange(9), squares)(values, keys, ids)

@@ -1,16 +1,16 @@
 """The silhouette (P. Rousseeuw, 1987), in memory that is linear in the rows for any number of clusters."""
 
+import threading
 from typing import Any
 
 import numpy as np
 
 from gpukm import exchange, inputs, pairs
-from gpukm.backends.seam import Backend, Strip
-from gpukm.pairs import Span
+from gpukm.backends.seam import Backend, Measure
 from gpukm.randomness import resolve_seed
 from gpukm.settings import check_count
-from gpukm.sources import Array, Block
-from gpukm_kernels.scalar.silhouette import FIELDS, OTHER, OWN
+from gpukm.sources import Array
+from gpukm_kernels.scalar.silhouette import FIELDS, OTHER, OWN, STOP
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", p: float = 2, backend: str = "auto") -> Array:
@@ -39,29 +39,76 @@ def silhouette_score(
         check_count("sample_size", sample_size)
         labels = inputs.labels(labels, job.shape[0])[1]
         rows = np.random.RandomState(resolve_seed(random_state) % 2**32).permutation(len(labels))[:sample_size]
-        sample, labels = job.x.take(rows).values, labels[rows]
-        job = pairs.within(sample[:, rows] if metric == "precomputed" else sample, metric, p, backend)
+        job.keep_only(rows)
+        labels = labels[rows]
     return float(_samples(job, labels).mean())
 
 
 def _samples(job: pairs.Pairs, given: Any) -> Array:
     _, labels = inputs.labels(given, job.shape[0], for_score=True)
-    sizes, measure = np.bincount(labels), job.measure()
-    edges, order = np.concatenate([[0], sizes.cumsum()]), np.argsort(labels, kind="stable")
-
-    def work(backend: Backend) -> Array:
-        notes = np.zeros((len(labels), FIELDS))
-        notes[:, OTHER] = np.inf
-        notes, own_edges, own_labels = backend.own(notes), backend.own(edges), backend.own(labels)
-
-        def visit(block: Block, span: Span, strip: Strip) -> None:
-            rows, cluster = slice(block.start, block.stop), int(labels[span.ids[0]])
-            backend.fold(strip.distances(block.values), span.first, own_edges, cluster, own_labels[rows], notes[rows])
-
-        job.walk(backend, measure, "fold", visit, order=order)
-        return np.asarray(notes)
-
-    notes = job.run(work)
+    order, measure, notes = np.argsort(labels, kind="stable"), job.measure(), np.empty((len(labels), FIELDS))
+    notes[order] = job.run(lambda backend: _Walk(job, backend, measure, labels[order], order).finish())
     own, other = notes[:, OWN], notes[:, OTHER]
     larger = np.maximum(own, other)
-    return np.divide(other - own, larger, out=np.zeros_like(own), where=(larger > 0) & (sizes[labels] > 1))
+    return np.divide(
+        other - own, larger, out=np.zeros_like(own), where=(larger > 0) & (np.bincount(labels)[labels] > 1)
+    )
+
+
+class _Walk:
+    """Rows go in the order of their clusters. Each pair is measured once, and counts for both of its rows.
+
+    A strip meets its own blocks and then the later ones. A later block's distances, summed along its rows, continue its
+    own notes, and summed down their columns, the strip's. So every row sees the clusters go by in order.
+    """
+
+    def __init__(self, job: pairs.Pairs, backend: Backend, measure: Measure, labels: Array, order: Array) -> None:
+        self._job, self._backend, self._measure, self._labels, self._order = job, backend, measure, labels, order
+        self._sizes = np.bincount(labels)
+        self._ends = self._sizes.cumsum()
+        notes = np.zeros((len(labels), FIELDS))
+        notes[:, OTHER] = np.inf
+        self._notes, self._own_labels = backend.own(notes), backend.own(labels)
+
+    def finish(self) -> Array:
+        n = len(self._order)
+        block_rows, strip_rows = self._backend.tiling(n, n, self._measure, "fold")
+        for strip in _cut(0, n, strip_rows):
+            own = _cut(strip.start, strip.stop, block_rows) if self._job.is_symmetric else _cut(0, n, block_rows)
+            self._pass_by(strip, own, _cut(own[-1].stop, n, block_rows))
+        return np.asarray(self._notes)
+
+    def _pass_by(self, columns: slice, own: list[slice], later: list[slice]) -> None:
+        job, backend, blocks, segments = self._job, self._backend, own + later, self._segments(columns)
+        strip = job.strip(backend, job.y.values[self._order[columns]], self._measure)
+        lock, turn = threading.Lock(), 0
+        waiting: dict[int, tuple[Array, Array] | None] = {}
+
+        def visit(at: int) -> None:
+            nonlocal turn
+            distances, sums = strip.distances(job.x.values[self._order[blocks[at]]]), None
+            self._fold(blocks[at], distances, segments)
+            if at >= len(own):
+                theirs = self._segments(blocks[at])
+                sums = backend.sum_down(distances, theirs), theirs
+                theirs[:, STOP] = 1 + np.arange(len(theirs))
+            with lock:  # Threads end in any order, and the strip takes its sums in the blocks' own.
+                waiting[at] = sums
+                while turn in waiting:
+                    if sums := waiting.pop(turn):
+                        self._fold(columns, *sums)
+                    turn += 1
+
+        backend.each(visit, range(len(blocks)))
+
+    def _fold(self, rows: slice, distances: Array, segments: Array) -> None:
+        self._backend.fold(distances, segments, self._own_labels[rows], self._notes[rows])
+
+    def _segments(self, rows: slice) -> Array:
+        clusters = np.arange(self._labels[rows.start], self._labels[rows.stop - 1] + 1)
+        ends, sizes = self._ends[clusters], self._sizes[clusters]
+        return np.column_stack([np.minimum(ends, rows.stop) - rows.start, clusters, sizes * (ends <= rows.stop)])
+
+
+def _cut(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]

@@ -166,8 +166,11 @@ class Backend(Protocol):
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         """Among shuffled rows with these int64 ids. If the measure is squared, keys are reference distances."""
 
-    def fold(self, distances: Array, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
-        """Sum distances by cluster, into a block's notes. See `cpu/silhouette.py`."""
+    def fold(self, distances: Array, segments: Array, labels: Array, notes: Array) -> None:
+        """Sum each row by the host's segments [count][3], into its notes. See `scalar/silhouette.py`."""
+
+    def sum_down(self, distances: Array, segments: Array) -> Array:
+        """float64 [columns][count]: each column's sums over these segments of the rows."""
 
     def own(self, array: Array) -> Array:
         """A host array as one of the backend's, which may share its memory."""

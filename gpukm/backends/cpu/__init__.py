@@ -60,8 +60,13 @@ class CpuBackend:
             return screened_search(values, ids, measure.form)
         return search_in(self.strip(values, measure), ids)
 
-    def fold(self, distances: Array, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
-        silhouette.fold(distances, first, edges, cluster, labels, notes.reshape(-1))
+    def fold(self, distances: Array, segments: Array, labels: Array, notes: Array) -> None:
+        silhouette.fold(distances, segments.reshape(-1), labels, notes.reshape(-1))
+
+    def sum_down(self, distances: Array, segments: Array) -> Array:
+        out = np.empty((distances.shape[1], len(segments)))
+        silhouette.sum_down(distances, segments.reshape(-1), np.empty(len(out)), out)
+        return out
 
     def own(self, array: Array) -> Array:
         return array

@@ -86,9 +86,15 @@ class CudaBackend:
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         return functools.partial(self.strip(values, measure).search, self.own(ids))
 
-    def fold(self, distances: DeviceArray, first: int, edges: Array, cluster: int, labels: Array, notes: Array) -> None:
-        blocks = self.device.striding(PARTS * len(distances))
-        self.device.launch("fold", blocks, strips.matrix(distances), first, edges, cluster, labels, notes)
+    def fold(self, distances: DeviceArray, segments: Array, labels: DeviceArray, notes: DeviceArray) -> None:
+        arguments = strips.matrix(distances), self.own(segments), len(segments), labels, notes
+        self.device.launch("fold", self.device.striding(PARTS * len(distances)), *arguments)
+
+    def sum_down(self, distances: DeviceArray, segments: Array) -> DeviceArray:
+        out = self.empty((distances.shape[1], len(segments)), np.float64)
+        arguments = strips.matrix(distances), self.own(segments), len(segments), out
+        self.device.launch("sum_down", covering(math.prod(out.shape)), *arguments)
+        return out
 
     def own(self, array: Array) -> DeviceArray:
         return arrays.upload(self.device, array)

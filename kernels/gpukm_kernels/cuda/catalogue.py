@@ -41,7 +41,7 @@ _PLAIN = {
     "reading": ["normalise"],
     "packing": ["reform", "map_columns"],
     "measuring": ["minkowski"],
-    "reducing": ["fold"],
+    "reducing": ["fold", "sum_down"],
     "peaks": ["direct_peak"],
     "bounds": ["sift", "conclude"],
     "sums": ["add_terms", "average"],

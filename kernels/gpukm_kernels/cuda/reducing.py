@@ -1,4 +1,4 @@
-"""Reducing each row of a matrix of distances, by a team: to its nearest neighbours, or to its sums by cluster."""
+"""Reducing a matrix of distances: to each row's nearest neighbours, or to sums by cluster."""
 
 import numpy as np
 from numba_cuda_mlir.cuda.experimental import consteval
@@ -8,8 +8,9 @@ from gpukm_kernels.cuda.measuring import entry
 from gpukm_kernels.cuda.primitives import fma, lowest_bit, where
 from gpukm_kernels.cuda.records import F64, I32, I64, Heaps, Matrix, Varied
 from gpukm_kernels.cuda.reference import squared_distance
-from gpukm_kernels.cuda.threads import heap, part, silhouette, team, team_count, team_lanes, team_sum
+from gpukm_kernels.cuda.threads import heap, part, silhouette, team, team_count, team_lanes, team_sum, thread
 from gpukm_kernels.scalar.exact import PARTS
+from gpukm_kernels.scalar.silhouette import STOP
 
 _MARGIN = 1 + 2e-5
 """Covers the error of a squared distance in the matrix."""
@@ -45,19 +46,26 @@ def keep(distances: Matrix, ids: I64, x: Varied, y: Varied, d: int, floor: float
         i += team_count()
 
 
-def fold(distances: Matrix, first: int, edges: I64, cluster: int, labels: I32, notes: F64) -> None:
+def fold(distances: Matrix, segments: I64, count: int, labels: I32, notes: F64) -> None:
     """See `cpu/silhouette.py`."""
     i, lanes = team(), team_lanes()
     while i < distances.n:
-        c, at = cluster, int64(0)
-        while at < distances.m:
-            end, partial = min(distances.m, edges[c + 1] - first), 0.0
-            for j in range(at + part(), end, PARTS):
+        first = int64(0)
+        for segment in range(count):
+            partial = 0.0
+            for j in range(first + part(), segments[3 * segment + STOP], PARTS):
                 partial += entry(distances, i, j)
-            partial = team_sum(partial, lanes)
+            first, partial = segments[3 * segment + STOP], team_sum(partial, lanes)
             if part() == 0:
-                silhouette.note(
-                    notes, i, partial, edges[c + 1] <= first + distances.m, c == labels[i], edges[c + 1] - edges[c]
-                )
-            c, at = c + 1, end
+                silhouette.note(notes, i, labels[i], partial, segments, segment)
         i += team_count()
+
+
+def sum_down(distances: Matrix, segments: I64, count: int, out: F64) -> None:
+    """The same, with a thread for each column and segment."""
+    segment, j, total = thread() // distances.m, thread() % distances.m, 0.0
+    if segment < count:
+        first = where(segment > 0, segments[3 * max(segment - 1, 0) + STOP], 0)
+        for i in range(first, segments[3 * segment + STOP]):
+            total += entry(distances, i, j)
+        out[j * count + segment] = total

@@ -35,7 +35,7 @@ class Review(NamedTuple):
 
 def verdicts(model: Model, source: Source, backend: str) -> Iterator[Verdicts]:
     """For all the rows, a chunk at a time."""
-    kept, spreads = _counted_clusters(model)
+    kept, spreads = counted_clusters(model)
     own = Predictor.of(model, backend)
     strict = Predictor(model.centres[kept], model.settings.metric, backend, scaling.unclipped(model.scaling))
     for block in source.blocks(min(CHUNK_ROWS, max(1, (resources.memory_limit() or 1 << 62) // 256))):
@@ -66,7 +66,7 @@ def _highest(found: Verdicts) -> Verdicts:
     return Verdicts(*(field[order] for field in found))
 
 
-def _counted_clusters(model: Model) -> tuple[Array, Array]:
+def counted_clusters(model: Model) -> tuple[Array, Array]:
     """Which clusters count, and the RMS distance of each that does."""
     if model.weights is None or model.errors is None:
         raise ValueError(
@@ -74,4 +74,6 @@ def _counted_clusters(model: Model) -> tuple[Array, Array]:
             "its file has format version 1: fit it again, with init= its centres"
         )
     kept = (model.weights >= LEAST_SHARE * model.weights.mean()) & (model.weights > 0)
+    # Among few rows, one row is more than that share.
+    kept &= (model.errors > 0) | (model.weights > min(1, model.weights.mean() / 2))
     return kept, np.sqrt(model.errors[kept] / model.weights[kept])

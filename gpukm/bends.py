@@ -15,7 +15,7 @@ from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.refinement import neighbours_of
-from gpukm.sources import PLAIN, Array, ArraySource, Block
+from gpukm.sources import PLAIN, Array, ArraySource, Block, Source
 
 LEAST_BEND, LEAST_EXCESS = 1.5, 1.5
 """A clear bend is at least this sharp, and this many times as sharp as a Gaussian's at the same k."""
@@ -24,26 +24,47 @@ FEWEST_ROWS_A_CLUSTER, CHANCE = 4, 3.0
 SURE_BEND, DENSEST_VALLEY = 4.0, 0.6
 """Below this sharpness, the rows must also thin out between the clusters. Between Gaussian groups 3σ apart the valley
 is about half as dense as the centres. Uniform and exponential rows, which bend by up to 2.3, give 0.64 or more."""
-GAUSSIAN_ROWS, GAUSSIAN_ROWS_A_CENTRE, COVARIANCE_ROWS = 4096, 32, 1024
+SURE_VALLEY = 0.4
+"""Above this, the bend must also exceed that of the same columns shuffled apart, as skewed ones bend by themselves."""
+NULL_ROWS, NULL_ROWS_A_CENTRE, NULL_COLUMNS, COVARIANCE_ROWS = 4096, 32, 64, 1024
+"""The sizes of the structureless samples that the bend is compared with."""
+_CHUNK_VALUES = 1 << 14
 
 
 def clear_k(ladder: Ladder, stream: Stream) -> int | None:
-    data, sse = ladder.data, {k: solution.sse for k, solution in ladder.solutions.items()}
-    found = (_bend(sse, k) for k in sse if FEWEST_ROWS_A_CLUSTER * k <= data.n)
-    sharpness, span = max(filter(None, found), default=_Bend(0, (0, 0, 0)))
-    k = span[1]
-    is_clear = (
-        sharpness >= max(LEAST_BEND, 1 + CHANCE * math.sqrt(k / data.n))
-        and (sharpness >= SURE_BEND or _valley(data, ladder.solutions[k].centres) <= min(DENSEST_VALLEY, sharpness / 3))
-        and sharpness >= LEAST_EXCESS * _gaussian_bend(data, span, stream)
-    )
-    return k if is_clear else None
+    data = ladder.data
+    weights = data.source.weights if data.source.weighted else np.ones(data.n)
+    rows = math.fsum(weights / weights.max()) ** 2 / math.fsum((weights / weights.max()) ** 2)  # As many even ones.
+    if k := _sharpest(ladder, rows).span[1]:
+        ladder.surround(k)
+    sharpness, span = _sharpest(ladder, rows)
+    if span[:2] != (k - 1, k) or sharpness < max(LEAST_BEND, 1 + CHANCE * math.sqrt(k / rows)):
+        return None
+    valley = 0 if sharpness >= SURE_BEND else _valley(data, ladder.solutions[k].centres, rows)
+    if valley > min(DENSEST_VALLEY, sharpness / 3):
+        return None
+    n = min(data.n, max(NULL_ROWS, NULL_ROWS_A_CENTRE * span[2]))
+    # Shares of a whole bend one k sooner than the same columns do apart.
+    nulls = [(_gaussian_like, [k]), (_shuffled, [k, k + 1])][: 1 + (valley > SURE_VALLEY)]
+    bends = (_bend_of(data, make(data, weights, n, stream), ks, span[2], stream) for make, ks in nulls)
+    return k if all(sharpness >= LEAST_EXCESS * bend for bend in bends) else None
+
+
+def null_bytes(source: Source, k: int) -> int:
+    n, d = source.shape
+    return min(n, max(NULL_ROWS, NULL_ROWS_A_CENTRE * k)) * (12 * min(d, NULL_COLUMNS) + 64) + (1 << 20)
 
 
 class _Bend(NamedTuple):
     sharpness: float
     span: tuple[int, int, int]
     """The k before it, its own, and the k that its tail reaches."""
+
+
+def _sharpest(ladder: Ladder, rows: float) -> _Bend:
+    sse = {k: solution.sse for k, solution in ladder.solutions.items()}
+    found = (_bend(sse, k) for k in sse if FEWEST_ROWS_A_CLUSTER * k <= rows)
+    return max(filter(None, found), default=_Bend(0, (0, 0, 0)))
 
 
 def _bend(sse: dict[int, Fraction], k: int) -> _Bend | None:
@@ -60,7 +81,7 @@ def _ln(ratio: Fraction) -> float:
     return float(context.ln(context.divide(ratio.numerator, ratio.denominator)))
 
 
-def _valley(data: Dataset, centres: Array) -> float:
+def _valley(data: Dataset, centres: Array, rows: float) -> float:
     """The density midway from each centre to its nearest other, over that at the centre, plus a standard error."""
     backend, partition = data.backend, Partition(data, centres)
     (nearest, *_), (gaps, *_) = neighbours_of(data, centres)
@@ -77,32 +98,49 @@ def _valley(data: Dataset, centres: Array) -> float:
 
         return data.pulled_totals(len(centres), partition.labels, inside).total
 
-    row = Fraction(math.fsum(partition.weights().tolist())) / data.n
+    row = Fraction(math.fsum(partition.weights().tolist())) / Fraction(rows)
     midway, central = float(weight_between(3 / 8, 1) / row), float(weight_between(-1 / 8, 1 / 8) / row)
     return 2 * (midway + math.sqrt(midway)) / max(central, 1)
 
 
-def _gaussian_bend(data: Dataset, span: tuple[int, int, int], stream: Stream) -> float:
-    rows = _gaussian_like(data, min(data.n, max(GAUSSIAN_ROWS, GAUSSIAN_ROWS_A_CENTRE * span[2])), stream)
-    ladder = Ladder(Dataset(ArraySource(rows), PLAIN, span[2], data.backend), stream, Progress(False))
-    ladder.climb(span)
-    bend = _bend({k: solution.sse for k, solution in ladder.solutions.items()}, span[1])
-    return bend.sharpness if bend else 1.0
+def _bend_of(data: Dataset, rows: Array, ks: list[int], after: int, stream: Stream) -> float:
+    """The sharpest at any of these k."""
+    ladder = Ladder(Dataset(ArraySource(rows), PLAIN, after, data.backend), stream, Progress(False))
+    ladder.climb([ks[0] - 1, *ks, after])
+    sse = {k: solution.sse for k, solution in ladder.solutions.items()}
+    return max((bend.sharpness for k in ks if (bend := _bend(sse, k))), default=1.0)
 
 
-def _gaussian_like(data: Dataset, n: int, stream: Stream) -> Array:
+def _drawn(data: Dataset, weights: Array, n: int, stream: Stream) -> Array:
+    """Rows drawn by weight. Wide ones are folded to NULL_COLUMNS, with random signs, which nearly keeps distances."""
+    bounds, width = np.cumsum(weights), min(data.d, NULL_COLUMNS)
+    picks = np.searchsorted(bounds, stream.child("rows").read(0, n) * bounds[-1])
+    signs, rows = np.sign(stream.child("signs").read(0, data.d) - 0.5), np.zeros((n, width))
+    for start in range(0, n, step := max(1, _CHUNK_VALUES // data.d)):
+        points = data.points(picks[start : start + step]) * signs
+        points = np.pad(points, ((0, 0), (0, -data.d % width))).reshape(len(points), -1, width)
+        rows[start : start + step] = points.sum(axis=1)
+    return rows
+
+
+def _shuffled(data: Dataset, weights: Array, n: int, stream: Stream) -> Array:
+    """Rows with each column's own distribution, and no tie between the columns."""
+    rows = _drawn(data, weights, n, stream)
+    for column, values in enumerate(rows.T):
+        values[:] = values[np.argsort(stream.child("column", column).read(0, n), kind="stable")]
+    return rows
+
+
+def _gaussian_like(data: Dataset, weights: Array, n: int, stream: Stream) -> Array:
     """Rows with the data's covariance, up to a factor: random combinations of the gaps between random pairs of rows.
 
     Both matrices hold integers, and small enough that their product is exact in any order of adding.
     """
-    weights = data.source.take(np.arange(data.n)).weights if data.source.weighted else None
-    bounds = np.cumsum(np.ones(data.n) if weights is None else weights)
-    picks = np.searchsorted(bounds, stream.child("rows").read(0, 2 * COVARIANCE_ROWS) * bounds[-1])
-    gaps = np.subtract(*np.split(data.points(picks), 2))
+    gaps = np.subtract(*np.split(_drawn(data, weights, 2 * COVARIANCE_ROWS, stream), 2))
     gaps = np.rint(np.ldexp(gaps, 24 - np.frexp(np.abs(gaps).max())[1]))
-    quantiles, lots, rows = _normal_quantiles(), stream.child("mixtures"), np.empty((n, data.d), np.float32)
-    for start in range(0, n, 256):
-        part = rows[start : start + 256]
+    quantiles, lots, rows = _normal_quantiles(), stream.child("mixtures"), np.empty((n, gaps.shape[1]), np.float32)
+    for start in range(0, n, step := _CHUNK_VALUES // len(gaps)):
+        part = rows[start : start + step]
         shares = lots.read(start * len(gaps), len(part) * len(gaps)).reshape(len(part), -1)
         part[:] = quantiles.take((shares * len(quantiles)).astype(np.intp)) @ gaps
     return rows

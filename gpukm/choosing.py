@@ -16,6 +16,8 @@ from gpukm.sources import ArraySource, Space
 SEARCH_TOPS = (24, 48, 96, 192)
 """A search for k tries sweeps that end here, in turn."""
 SKETCH_STEPS = 16
+MOST_DISTINCT = 8
+"""More distinct rows than this are more likely a coarse measurement than a group each."""
 
 
 class Curve(NamedTuple):
@@ -41,9 +43,10 @@ class NoClearK(ValueError):
 def search(source: ArraySource, space: Space, backend_name: str, seed: int, progress: Progress) -> Curve:
     """Sweep a sample, and farther while no bend is clear. Raises `NoClearK`."""
     most = min(SEARCH_TOPS[-1], source.shape[0])
+    reserved = sample_bytes(source, most) + bends.null_bytes(source, 2 * most)
 
     def work(backend: Backend, placed: ArraySource) -> Curve:
-        data, stream = Dataset(placed, space, most, backend, sample_bytes(placed, most)), Stream(backend, seed)
+        data, stream = Dataset(placed, space, most, backend, reserved), Stream(backend, seed)
         checks.check_scale(data.largest, data.heaviest)
         ladder = Ladder(coreset(data, most, stream.child("sweep")), stream, progress)
         for top in SEARCH_TOPS:
@@ -70,7 +73,8 @@ def climb_and_choose(ladder: Ladder, ks: Sequence[int], stream: Stream) -> int |
         return k if k in ks else None
     # A few rows, many times over, have no bend but an end.
     k = next((k for k, solution in ladder.solutions.items() if not solution.sse), 0)
-    return k if k in ks and ladder.solutions[k].weights.all() and 2 * k <= n else None
+    is_few = k in ks and k <= MOST_DISTINCT and bends.FEWEST_ROWS_A_CLUSTER * k <= n
+    return k if is_few and 10 * ladder.solutions[k].weights.min() > ladder.solutions[k].weights.mean() else None
 
 
 def sketch(sample: ArraySource, space: Space, k: int, share: float) -> Curve:

@@ -44,6 +44,15 @@ class Ladder:
                 elif k < min(ks, default=above):
                     break
 
+    def surround(self, k: int) -> None:
+        """Add k − 1 and k + 1, where the ladder has gaps."""
+        data, found = self.data, dict(self.solutions)
+        if k - 1 not in found:
+            found[k - 1] = settle(data, thin(Partition(data, found[k].centres), k - 1)).solution()
+        if k + 1 not in found:
+            found[k + 1] = self._from_splits(found[k], k + 1, self._stream.child("above", k))
+        self.solutions = dict(sorted(found.items()))
+
     def _grown(self, k: int, stream: Stream) -> Solution:
         data, last = self.data, next(reversed(self.solutions.values()), None)
         if last is not None and not last.sse:

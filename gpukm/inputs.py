@@ -75,16 +75,23 @@ def categories(X: Any, Y: Any) -> tuple[Array, Array | None]:
     return coded[0], None if Y is None else coded[1]
 
 
+def _columns(table: Any) -> list[Array] | None:
+    """Those of a data frame, each in its own dtype. Together, long integers would be rounded to stand beside floats."""
+    if hasattr(table, "iloc"):
+        return [table.iloc[:, at].to_numpy() for at in range(table.shape[1])]
+    return [np.asarray(table[name]) for name in column_names(table) or ()] or None
+
+
 def _objects(table: Any) -> Array:
-    # Column by column for a data frame, which would otherwise round long integers that stand beside floats.
-    if hasattr(table, "columns") and 0 not in table.shape:
-        return np.stack([np.array(list(table[name]), object) for name in table.columns], axis=1)
-    return np.asarray(table, object)
+    columns = _columns(table)
+    return np.stack([column.astype(object) for column in columns], axis=1) if columns else np.asarray(table, object)
 
 
 def _is_exact_as_floats(X: Any) -> bool:
     if exchange.on_device(X):
         return True
+    if columns := _columns(X):
+        return all(map(_is_exact_as_floats, columns))
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
         return False
     return X.dtype.kind in "bf" or not X.size or checks.largest_magnitude(X) < 2**53

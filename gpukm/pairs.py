@@ -11,7 +11,7 @@ from gpukm.backends.cpu.search import search_in
 from gpukm.backends.seam import Backend, Measure, Purpose, Search, Strip
 from gpukm.settings import BACKENDS, check_choice
 from gpukm.sources import PLAIN, Array, ArraySource, Block, is_single
-from gpukm_kernels.scalar.metrics import MAGNITUDE, QUOTIENT, SQUARE, Formula
+from gpukm_kernels.scalar.metrics import AS_GIVEN, MAGNITUDE, QUOTIENT, SQUARE, Formula
 
 T = TypeVar("T")
 
@@ -91,12 +91,17 @@ class Pairs:
             raise ValueError("out may be on a GPU only if X is on the same one, and the backend is not 'cpu'")
 
     def _check(self, backend: Backend) -> None:
+        largest = 0.0
         for source, name in {self.y: "Y", self.x: "X"}.items():
             for block in source.blocks(max(1, _CHECKED_VALUES // source.shape[1])):
                 if isinstance(block.values, np.ndarray):
-                    checks.largest_in(block, name)
+                    size = checks.largest_magnitude(block.values)
                 else:
-                    checks.check_values(block, backend.largest(backend.convert(block.values, PLAIN)), name)
+                    size = backend.largest(backend.convert(block.values, PLAIN))
+                checks.check_values(block, size, name)
+                largest = max(largest, size)
+        if self._metric.term == SQUARE and self._metric.form == AS_GIVEN:
+            checks.check_scale(largest, 1)
 
     def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
         return backend.strip(strip_values, measure)

@@ -137,8 +137,9 @@ class _Columns:
         )
         if weights is not None and not weights.any():
             values, weights = ends, None
-        values = self._host.convert(values, PLAIN)
-        return np.quantile(values, SHARES, axis=0, method="inverted_cdf", weights=weights).astype(np.float64) + 0.0
+        groups = (self._host.convert(values[:, first : first + 16], PLAIN) for first in range(0, self._d, 16))
+        marks = [np.quantile(group, SHARES, axis=0, method="inverted_cdf", weights=weights) for group in groups]
+        return np.concatenate(marks, axis=1, dtype=np.float64) + 0.0
 
     def _standardising(self, table: Array, ends: Array) -> Array:
         """Terms are brought below 1 by powers of two, so that one grid serves columns of any size."""

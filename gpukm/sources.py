@@ -32,6 +32,8 @@ class Source(Protocol):
     @property
     def weighted(self) -> bool: ...
 
+    weights: Array
+
     def blocks(self, size: int) -> Sequence[Block]:
         """This process's rows, at most `size` to a block."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, resources, scaling, selection
+from gpukm import bends, checks, resources, scaling, selection
 from gpukm.backends.seam import Backend
 from gpukm.choosing import Curve, climb_and_choose
 from gpukm.dataset import Dataset
@@ -70,7 +70,8 @@ def _sweep(
     source: ArraySource, space: Space, ks: list[int], settings: Settings, stream: Stream, progress: Progress
 ) -> tuple[Dataset, dict[int, _Run], int | None]:
     together, their_bytes = _together(source, ks[-1])
-    reserved = their_bytes + sample_bytes(source, ks[-1]) + 16 * sum(ks) * source.shape[1]
+    reserved = their_bytes + sample_bytes(source, ks[-1]) + bends.null_bytes(source, 2 * ks[-1])
+    reserved += 48 * sum(ks) * source.shape[1]
     data = Dataset(source, space, ks[-1], stream.backend, reserved)
     checks.check_scale(data.largest, data.heaviest)
     ladder = Ladder(coreset(data, ks[-1], stream.child("sweep")), stream, progress)

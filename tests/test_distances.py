@@ -181,6 +181,7 @@ def test_hamming_on_categories(each_backend):
     expected = np.array([[0, 1, 2], [1, 0, 3], [2, 3, 0]]) / 3
     np.testing.assert_array_equal(gpukm.pairwise_distances(table, metric="hamming"), expected)
     np.testing.assert_array_equal(gpukm.pairwise_distances(table[2:], table, "hamming"), expected[2:])
+    assert gpukm.pairwise_distances(table.set_axis(["a"] * 3, axis=1), metric="hamming")[0, 1] == 1 / 3
     assert gpukm.pairwise_distances(table[["code"]].to_numpy(), metric="hamming")[0].tolist() == [0, 1, 0]
 
 
@@ -201,6 +202,7 @@ BAD = np.array([[1, 2], [3, np.nan]])
         ({"X": BAD}, "X contains NaN at row 1, column 1"),
         ({"Y": BAD}, "Y contains NaN at row 1, column 1"),
         ({"X": ONES * 1e200}, "overflow"),
+        ({"X": ONES * 1e-170}, "underflow"),
         ({"Y": np.ones((3, 4))}, "X has 2 columns and Y has 4"),
         (
             {"X": pd.DataFrame(ONES, columns=["a", "b"]), "Y": pd.DataFrame(ONES, columns=["b", "a"])},

@@ -133,6 +133,14 @@ def test_ten_outliers_take_the_top_scores_with_or_without_centres(k, reach):
     assert set(model.anomaly_scores(X).argsort()[-10:]) == set(planted)
 
 
+def test_an_outlier_with_its_own_centre_among_few_rows_is_on_top_and_hides_no_trait(tmp_path):
+    X = np.r_[generate.blobs(12 * np.eye(3), 30), [[1e4] * 3]]
+    model = gpukm.KMeans(4, random_state=0).fit(X)
+    assert model.anomaly_scores(X).argmax() == 90
+    model.save_report(X, tmp_path / "report.html")
+    assert "Near the middle" not in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_a_score_is_a_distance_over_the_clusters_rms_distance(each_backend):
     model = gpukm.KMeans(3, init=[[0], [100], [200]]).fit(
         [[-2], [2], [100], [100], [200]], sample_weight=[9, 9, 9, 9, 0.1]

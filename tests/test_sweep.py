@@ -68,6 +68,8 @@ def _correlated(rng):
         lambda rng: rng.random((3000, 2)),
         lambda rng: rng.random((3000, 3)),
         lambda rng: rng.exponential(size=(3000, 8)),
+        lambda rng: rng.dirichlet(np.ones(8), 5000),
+        lambda rng: rng.integers(1, 13, (3000, 1)),
     ],
 )
 def test_structureless_rows_have_no_clear_k(make):
@@ -77,6 +79,18 @@ def test_structureless_rows_have_no_clear_k(make):
 @pytest.mark.parametrize("top", [8, 13])
 def test_a_sweep_that_ends_short_of_the_groups_has_no_clear_k(top):
     assert gpukm.sse_sweep(generate.blobs(12 * np.eye(15), 100), range(2, top + 1), random_state=0).best_k is None
+
+
+@pytest.mark.parametrize(("k", "ks"), [(5, [2, 4, 8]), (6, range(5, 41, 5)), (11, range(10, 61, 10))])
+def test_a_sweep_that_steps_over_the_groups_has_no_clear_k(k, ks):
+    assert gpukm.sse_sweep(generate.blobs(12 * np.eye(k), 200), ks, random_state=0).best_k is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_heavy_rows_make_no_clear_k(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_normal((2000, 2)), rng.lognormal(0, 3, 2000)
+    assert gpukm.sse_sweep(X, range(1, 11), sample_weight=weights, random_state=0).best_k is None
 
 
 def test_a_few_distinct_rows():
@@ -113,7 +127,7 @@ def outcome(X, ks=range(1, 8), **options):
 def test_no_division_of_the_work_changes_a_bit(options, monkeypatch):
     X = generate.mixture(20_000, 9, groups=4)
     expected = outcome(X, **options)
-    with gpukm.limits(n_threads=3, memory="2MB"):
+    with gpukm.limits(n_threads=3, memory="4MB"):
         assert outcome(X, **options) == expected
     monkeypatch.setattr(sweeping, "MOST_TOGETHER", 3)
     with gpukm.limits(n_threads=1):

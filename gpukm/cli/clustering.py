@@ -51,7 +51,7 @@ def sweep(args: Namespace) -> tuple[Summary, str]:
     """Fit each of many k, and say which is clear, if any is."""
     settings, source = _settings(args, Settings()), _read(args)
     names = {k: f"models/k{k}.npz" for k in sweeping.checked_ks(args.k, source.shape[0])}
-    results.check_holds_no_fit(args.output)
+    results.check_holds_no("fit", args.output)
     results.check_output(args.output, [REPORT, SUMMARY, *names.values()], [args.data, args.weights])
 
     began = time.perf_counter()
@@ -85,7 +85,8 @@ def predict(args: Namespace) -> tuple[Summary, str]:
     """Label the rows of a file with a saved model."""
     saved = model.read(args.model)
     rows = checks.as_rows(files.read_array(args.data), str(args.data))
-    results.check_holds_no_fit(args.output)
+    results.check_holds_no("fit", args.output)
+    results.check_holds_no("sweep", args.output)
     results.check_output(args.output, [LABELS, SUMMARY], [args.data, args.model])
 
     predictor, k = Predictor.of(saved, args.backend), len(saved.centres)

@@ -17,6 +17,7 @@ Command = Callable[[Namespace], tuple[Summary, str]]
 """It returns its summary, as data and as text."""
 
 LABELS, MODEL, REPORT, SUMMARY = "labels.npy", "model.npz", "report.html", "summary.json"
+SWEPT_MODEL = "models/k{}.npz"
 
 
 def summarise(result: fitting.Fit, seconds: float) -> Summary:
@@ -67,9 +68,9 @@ def check_output(folder: Path, names: Iterable[str], inputs: Iterable[Path | Non
             raise ValueError(f"{output} is an input, and a result would replace it: choose another name or folder")
 
 
-def check_holds_no_fit(folder: Path) -> None:
-    if (folder / MODEL).exists():
-        raise ValueError(f"{folder} holds a fit, whose results would be lost: choose another folder")
+def check_holds_no(job: str, folder: Path) -> None:
+    if any(folder.glob({"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}[job])):
+        raise ValueError(f"{folder} holds a {job}, whose results would be lost: choose another folder")
 
 
 def text(content: str) -> files.Writer:

@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 
 from gpukm import choosing, resources, scaling
-from gpukm.anomalies import Review
+from gpukm.anomalies import Review, counted_clusters
 from gpukm.backends.cpu import CpuBackend
 from gpukm.choosing import Curve
 from gpukm.model import Model
@@ -44,8 +44,9 @@ def render(model: Model, source: Source, review: Review, curve: Curve | None = N
         if curve is None and (size == n or SKETCH_ROWS_A_CLUSTER * k <= size) and k <= size and has_weight.any():
             curve = choosing.sketch(ArraySource(values, weights), model.space, k, size / n)
     points, names = CpuBackend().convert(values, model.space).astype(np.float64), model.names
-    spreads = points.std(axis=0)
-    spreads[spreads == 0] = np.inf
+    counted = counted_clusters(model)[0]
+    spreads = points[counted[labels] | ~counted[labels].any()].std(axis=0)
+    spreads[spreads == 0] = spreads.max() or np.inf
 
     # With two columns, the picture can be of the data itself.
     plane = (values, model.original_centres) if d <= 2 else charts.project(points, model.centres)
@@ -55,7 +56,7 @@ def render(model: Model, source: Source, review: Review, curve: Curve | None = N
         notes=notes,
         curve=curve and charts.elbow(curve, k),
         swept=chosen,
-        clusters=_clusters(model, review.sizes, names, spreads),
+        clusters=_clusters(model, review.sizes, counted, names, spreads),
         unlisted=max(0, k - LISTED_CLUSTERS),
         scatter=charts.scatter(*plane, labels, names if d <= 2 else None),
         anomalies=_anomalies(model, source, review, names),
@@ -68,10 +69,10 @@ def render_curve(curve: Curve, shape: tuple[int, int], notes: Sequence[str] = ()
     return _template().render(title=title, model=None, notes=notes, curve=charts.elbow(curve, None), swept=True)
 
 
-def _clusters(model: Model, sizes: Array, names: list[str], spreads: Array) -> list[dict[str, Any]]:
+def _clusters(model: Model, sizes: Array, counted: Array, names: list[str], spreads: Array) -> list[dict[str, Any]]:
     assert model.weights is not None
     assert model.errors is not None
-    middle = np.average(model.centres.astype(np.float64), axis=0, weights=sizes)
+    middle = np.average(model.centres.astype(np.float64), axis=0, weights=model.weights * counted)
     usual, centres = scaling.undo(model.scaling, middle[None])[0], model.original_centres
 
     def line(j: int) -> dict[str, Any]:

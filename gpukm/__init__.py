@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from gpukm.distances import nearest, pairwise_distances, pairwise_distances_chunked
     from gpukm.fitting import Step
     from gpukm.kmeans import KMeans, load
+    from gpukm.minibatch import MiniBatchKMeans
+    from gpukm.reading import read
     from gpukm.scores import Clusters, calinski_harabasz_score, davies_bouldin_score, describe_clusters
     from gpukm.silhouette import silhouette_samples, silhouette_score
     from gpukm.sweep import Sweep, sse_sweep
@@ -18,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Clusters",
     "KMeans",
+    "MiniBatchKMeans",
     "NoClearK",
     "Step",
     "Sweep",
@@ -29,6 +32,7 @@ __all__ = [
     "nearest",
     "pairwise_distances",
     "pairwise_distances_chunked",
+    "read",
     "silhouette_samples",
     "silhouette_score",
     "sse_sweep",
@@ -39,6 +43,8 @@ _MODULES = {
     "distances": ["nearest", "pairwise_distances", "pairwise_distances_chunked"],
     "fitting": ["Step"],
     "kmeans": ["KMeans", "load"],
+    "minibatch": ["MiniBatchKMeans"],
+    "reading": ["read"],
     "scores": ["Clusters", "calinski_harabasz_score", "davies_bouldin_score", "describe_clusters"],
     "silhouette": ["silhouette_samples", "silhouette_score"],
     "sweep": ["Sweep", "sse_sweep"],

@@ -1,18 +1,24 @@
 """How far rows lie from the clusters."""
 
+import collections
+import functools
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gpukm import resources, scaling
+from gpukm import checks, resources, scaling
 from gpukm.model import Model
 from gpukm.prediction import Predictor
+from gpukm.reading.data import Data
 from gpukm.sources import Array, Source
 
 LEAST_SHARE = 0.01
 """Of the average cluster's weight. A lighter cluster may be nothing but outliers, so its centre does not count."""
-CHUNK_ROWS, TOP_ROWS = 1 << 20, 20
+CHUNK_ROWS, TOP_ROWS = 1 << 18, 20
+FAR = 3
+"""Of the rows that a model was fitted on, at most one in nine can score more than this."""
 
 
 class Verdicts(NamedTuple):
@@ -27,21 +33,19 @@ class Verdicts(NamedTuple):
     """The cluster that each score is measured from."""
 
 
-class Review(NamedTuple):
-    sizes: Array
-    top: Verdicts
-    """The rows with the highest scores, highest first."""
-
-
 def verdicts(model: Model, source: Source, backend: str) -> Iterator[Verdicts]:
     """For all the rows, a chunk at a time."""
     kept, spreads = counted_clusters(model)
-    own = Predictor.of(model, backend)
+    own, places = Predictor.of(model, backend), np.where(kept, np.cumsum(kept) - 1, -1)
     strict = Predictor(model.centres[kept], model.settings.metric, backend, scaling.unclipped(model.scaling))
     for block in source.blocks(min(CHUNK_ROWS, max(1, (resources.memory_limit() or 1 << 62) // 256))):
-        labels, distances = nearest, reaches = own.assignments(block.values)
-        if not kept.all() or scaling.clips(model.scaling):
-            nearest, reaches = strict.assignments(block.values)
+        with checks.counting_from(block.start):
+            labels, distances = own.assignments(block.values)
+        nearest, reaches = places.take(labels), distances.copy()
+        # A row is measured again if its centre does not count, or if clipping has hidden how far out it lies.
+        again = np.flatnonzero((nearest < 0) | scaling.is_clipped(model.scaling, block.values))
+        if len(again):
+            nearest[again], reaches[again] = strict.assignments(source.take(block.start + again).values)
         with np.errstate(divide="ignore", over="ignore"):
             found = np.divide(reaches, spreads.take(nearest), out=np.zeros_like(reaches), where=reaches > 0)
         yield Verdicts(np.arange(block.start, block.stop), labels, distances, found, np.flatnonzero(kept).take(nearest))
@@ -51,18 +55,52 @@ def scores(model: Model, source: Source, backend: str) -> Array:
     return np.concatenate([chunk.scores for chunk in verdicts(model, source, backend)])
 
 
-def review(model: Model, source: Source, backend: str) -> Review:
-    sizes, leaders = np.zeros(len(model.centres), np.int64), []
-    for chunk in verdicts(model, source, backend):
-        sizes += np.bincount(chunk.labels, minlength=len(sizes))
-        leaders.append(_highest(chunk))
-    return Review(sizes, _highest(Verdicts(*map(np.concatenate, zip(*leaders, strict=True)))))
+class Review:
+    """A model's verdicts on some data, which are summed up as they are first read."""
+
+    def __init__(self, model: Model, data: Data, source: Source, backend: str) -> None:
+        self.model, self.data, self.source, self._backend = model, data, source, backend
+        self._sums: tuple[Array, Verdicts, int] | None = None
+
+    def __iter__(self) -> Iterator[Verdicts]:
+        sizes, far = np.zeros(len(self.model.centres), np.int64), 0
+        top = Verdicts(*(np.empty(0, dtype) for dtype in (np.int64, np.int32, float, float, np.int64)))
+        for chunk in verdicts(self.model, self.source, self._backend):
+            sizes += np.bincount(chunk.labels, minlength=len(sizes))
+            top, far = _highest(top, _highest(chunk)), far + int(np.count_nonzero(chunk.scores > FAR))
+            yield chunk
+        self._sums = sizes, top, int(far)
+
+    @functools.cached_property
+    def totals(self) -> "Totals":
+        """Over all the processes."""
+        if self._sums is None:
+            collections.deque(self, 0)
+        assert self._sums is not None
+        (sizes, top, far), reducer = self._sums, self.source.reducer
+        ours = top._replace(rows=self.source.first + top.rows)
+        numbers = reducer.merge(
+            dict(zip(ours.rows.tolist(), self.data.numbers(top.rows).tolist(), strict=True)), operator.or_
+        )
+        top = reducer.merge(ours, _highest)
+        return Totals(reducer.sum(sizes), top, [numbers[row] for row in top.rows.tolist()], int(reducer.sum(far)))
 
 
-def _highest(found: Verdicts) -> Verdicts:
-    count = min(TOP_ROWS, len(found.rows))
-    high = np.flatnonzero(found.scores >= np.partition(found.scores, -count)[-count])
-    order = high[np.argsort(-found.scores[high], kind="stable")[:count]]
+class Totals(NamedTuple):
+    sizes: Array
+    top: Verdicts
+    """The rows with the highest scores, highest first."""
+    top_numbers: list[int]
+    """Those that they have in the files."""
+    far: int
+    """The rows that score above FAR."""
+
+
+def _highest(*lists: Verdicts) -> Verdicts:
+    found = lists[0] if len(lists) == 1 else Verdicts(*map(np.concatenate, zip(*lists, strict=True)))
+    floor = np.partition(found.scores, -TOP_ROWS)[-TOP_ROWS] if len(found.rows) > TOP_ROWS else 0
+    high = np.flatnonzero(found.scores >= floor)
+    order = high[np.lexsort((found.rows[high], -found.scores[high]))[:TOP_ROWS]]
     return Verdicts(*(field[order] for field in found))
 
 

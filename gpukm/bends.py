@@ -15,15 +15,15 @@ from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.refinement import neighbours_of
-from gpukm.sources import PLAIN, Array, ArraySource, Block, Source
+from gpukm.sources import PLAIN, Array, Block, Source
 
 LEAST_BEND, LEAST_EXCESS = 1.5, 1.5
 """A clear bend is at least this sharp, and this many times as sharp as a Gaussian's at the same k."""
 FEWEST_ROWS_A_CLUSTER, CHANCE = 4, 3.0
 """With r rows to a cluster, chance alone bends a curve by up to 1 + CHANCE / √r."""
-SURE_BEND, DENSEST_VALLEY = 4.0, 0.6
+SURE_BEND, DENSEST_VALLEY = 8.0, 0.56
 """Below this sharpness, the rows must also thin out between the clusters. Between Gaussian groups 3σ apart the valley
-is about half as dense as the centres. Uniform and exponential rows, which bend by up to 2.3, give 0.64 or more."""
+is about half as dense as the centres. Uniform and exponential rows give 0.57 or more."""
 SURE_VALLEY = 0.4
 """Above this, the bend must also exceed that of the same columns shuffled apart, as skewed ones bend by themselves."""
 NULL_ROWS, NULL_ROWS_A_CENTRE, NULL_COLUMNS, COVARIANCE_ROWS = 4096, 32, 64, 1024
@@ -33,7 +33,7 @@ _CHUNK_VALUES = 1 << 14
 
 def clear_k(ladder: Ladder, stream: Stream) -> int | None:
     data = ladder.data
-    weights = data.source.weights if data.source.weighted else np.ones(data.n)
+    weights = np.ones(data.n) if data.source.weights is None else data.source.weights
     rows = math.fsum(weights / weights.max()) ** 2 / math.fsum((weights / weights.max()) ** 2)  # As many even ones.
     if k := _sharpest(ladder, rows).span[1]:
         ladder.surround(k)
@@ -45,13 +45,13 @@ def clear_k(ladder: Ladder, stream: Stream) -> int | None:
         return None
     n = min(data.n, max(NULL_ROWS, NULL_ROWS_A_CENTRE * span[2]))
     # Shares of a whole bend one k sooner than the same columns do apart.
-    nulls = [(_gaussian_like, [k]), (_shuffled, [k, k + 1])][: 1 + (valley > SURE_VALLEY)]
+    nulls = [(_gaussian_like, [k]), (_shuffled, [k, k + 1])][: 1 + (valley > SURE_VALLEY and data.d > 1)]
     bends = (_bend_of(data, make(data, weights, n, stream), ks, span[2], stream) for make, ks in nulls)
     return k if all(sharpness >= LEAST_EXCESS * bend for bend in bends) else None
 
 
 def null_bytes(source: Source, k: int) -> int:
-    n, d = source.shape
+    n, d = source.total, source.shape[1]
     return min(n, max(NULL_ROWS, NULL_ROWS_A_CENTRE * k)) * (12 * min(d, NULL_COLUMNS) + 64) + (1 << 20)
 
 
@@ -105,7 +105,7 @@ def _valley(data: Dataset, centres: Array, rows: float) -> float:
 
 def _bend_of(data: Dataset, rows: Array, ks: list[int], after: int, stream: Stream) -> float:
     """The sharpest at any of these k."""
-    ladder = Ladder(Dataset(ArraySource(rows), PLAIN, after, data.backend), stream, Progress(False))
+    ladder = Ladder(Dataset(Source(rows), PLAIN, after, data.host), stream, Progress(False))
     ladder.climb([ks[0] - 1, *ks, after])
     sse = {k: solution.sse for k, solution in ladder.solutions.items()}
     return max((bend.sharpness for k in ks if (bend := _bend(sse, k))), default=1.0)

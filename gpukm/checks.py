@@ -3,13 +3,16 @@
 Some messages include the phrase that scikit-learn's estimator checks, and programs written for it, look for.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpukm import exchange
 from gpukm.sources import Array, Block
+from gpukm.sparse import SparseRows
 
 MOST_COLUMNS = 1 << 20
 """Past this, the screen's error bound is not proved."""
@@ -20,6 +23,27 @@ SMALLEST_SCALE = 1e-140
 
 class NotNumbers(ValueError, TypeError):
     """Bad input is a ValueError here, and this kind is a TypeError in scikit-learn."""
+
+
+class BadValue(ValueError):
+    """Its arguments are the name of some rows, a value in them, and its row and column."""
+
+    def __str__(self) -> str:
+        name, value, row, column = self.args
+        place = f"row {row}, column {column}"
+        if np.isfinite(value):
+            return f"{name} has {value} at {place}, so squared distances overflow float64: scale the data down"
+        return f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}"
+
+
+@contextlib.contextmanager
+def counting_from(first: int) -> Iterator[None]:
+    """For work on a part of the rows."""
+    try:
+        yield
+    except BadValue as error:
+        name, value, row, column = error.args
+        raise BadValue(name, value, first + row, column) from None
 
 
 def _as_numbers(given: Any, name: str) -> Array:
@@ -37,18 +61,20 @@ def _as_numbers(given: Any, name: str) -> Array:
     return numbers
 
 
-def as_rows(X: Any, name: str = "X") -> Array:
+def as_rows(X: Any, name: str = "X", may_be_empty: bool = False) -> Array:
     """A two-dimensional array of real numbers, with no copy if X is one. Its values are checked as they are read."""
-    return check_shape(_as_numbers(X, name), name)
+    return check_shape(_as_numbers(X, name), name, may_be_empty)
 
 
-def check_shape(rows: Array, name: str = "X") -> Array:
+def check_shape(rows: Array, name: str = "X", may_be_empty: bool = False) -> Array:
+    if may_be_empty and rows.shape[:1] == (0,):
+        return np.empty((0, 0))
     if rows.ndim != 2:
         raise ValueError(
             f"{name} must be a 2D array of rows and columns, not {rows.ndim}D with shape {rows.shape}. "
             "Reshape your data with .reshape(-1, 1) if it is one column, or .reshape(1, -1) if it is one row"
         )
-    if not len(rows):
+    if not rows.shape[0]:
         raise ValueError(f"{name} has no rows: its shape is {rows.shape}")
     if not rows.shape[1]:
         raise ValueError(f"{name} has no columns: 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required.")
@@ -64,24 +90,29 @@ def as_weights(sample_weight: Any, n: int) -> Array | None:
     if given.shape not in ((), (n,)):
         raise ValueError(f"sample_weight must have one value for each of the {n} rows, not shape {given.shape}")
     weights = np.require(np.broadcast_to(given, n), np.float64, ["C", "A"])
-    if not (weights.min() >= 0 and weights.max() < math.inf):
+    if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < math.inf):
         row = np.flatnonzero(~np.isfinite(weights) | (weights < 0))[0]
         raise ValueError(f"sample_weight must be finite and not negative, but row {row} has {weights[row]}")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row: at least one weight must be positive")
     return weights
+
+
+def check_weighs(heaviest: float) -> None:
+    if not heaviest:
+        raise ValueError("sample_weight is zero for every row: at least one weight must be positive")
 
 
 def check_values(block: Block, largest: float, name: str = "X") -> None:
     """Refuse a block, given the largest magnitude in it, if a value or a squared distance is not finite."""
     if 4 * block.values.shape[1] * largest * largest < LARGEST_SUM:
         return
-    values = np.asarray(block.values)
-    row, column = np.unravel_index(np.abs(values).argmax(), values.shape)  # NaN counts as the greatest.
-    value, place = values[row, column], f"row {block.start + row}, column {column}"
-    if np.isfinite(value):
-        raise ValueError(f"{name} has {value} at {place}, so squared distances overflow float64: scale the data down")
-    raise ValueError(f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}")
+    if isinstance(rows := block.values, SparseRows):
+        entry = rows.starts[0] + np.abs(rows.data[rows.entries]).argmax()  # NaN counts as the greatest.
+        raise BadValue(
+            name, rows.data[entry], block.start + rows.starts.searchsorted(entry, "right") - 1, rows.columns[entry]
+        )
+    values = np.asarray(rows)
+    row, column = np.unravel_index(np.abs(values).argmax(), values.shape)
+    raise BadValue(name, values[row, column], block.start + int(row), int(column))
 
 
 def largest_magnitude(values: Array) -> float:

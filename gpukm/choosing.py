@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpukm import bends, checks, selection
-from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.growth import Ladder
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import coreset, sample_bytes
-from gpukm.sources import ArraySource, Space
+from gpukm.sources import Source, Space
 
 SEARCH_TOPS = (24, 48, 96, 192)
 """A search for k tries sweeps that end here, in turn."""
@@ -40,20 +39,20 @@ class NoClearK(ValueError):
         return f"there is no clear k from 1 to {self.ks[-1]}, so choose one. The SSE at some k is {', '.join(shown)}"
 
 
-def search(source: ArraySource, space: Space, backend_name: str, seed: int, progress: Progress) -> Curve:
+def search(source: Source, space: Space, backend_name: str, seed: int, progress: Progress) -> Curve:
     """Sweep a sample, and farther while no bend is clear. Raises `NoClearK`."""
-    most = min(SEARCH_TOPS[-1], source.shape[0])
+    most = min(SEARCH_TOPS[-1], source.total)
     reserved = sample_bytes(source, most) + bends.null_bytes(source, 2 * most)
 
-    def work(backend: Backend, placed: ArraySource) -> Curve:
-        data, stream = Dataset(placed, space, most, backend, reserved), Stream(backend, seed)
+    def work(backend: Backend, placed: Source) -> Curve:
+        data, stream = Dataset(placed, space, most, backend, reserved), Stream(seed)
         checks.check_scale(data.largest, data.heaviest)
         ladder = Ladder(coreset(data, most, stream.child("sweep")), stream, progress)
         for top in SEARCH_TOPS:
             ks = list(range(1, min(top, most) + 1))
             if (k := climb_and_choose(ladder, ks, stream)) or top >= most:
                 break
-        estimated = ladder.data is not data
+        estimated = ladder.data.n < data.n
         sse = [float(ladder.solutions[k].sse) * (data.heaviest if estimated else 1) for k in ks]
         return Curve(ks, sse, k, estimated)
 
@@ -77,10 +76,10 @@ def climb_and_choose(ladder: Ladder, ks: Sequence[int], stream: Stream) -> int |
     return k if is_few and 10 * ladder.solutions[k].weights.min() > ladder.solutions[k].weights.mean() else None
 
 
-def sketch(sample: ArraySource, space: Space, k: int, share: float) -> Curve:
+def sketch(sample: Source, space: Space, k: int, share: float) -> Curve:
     """A quick curve around a k that was given, from a uniform sample that is this share of the rows."""
-    step, backend = -(-k // SKETCH_STEPS), CpuBackend()
+    step, (backend, _) = -(-k // SKETCH_STEPS), selection.place("cpu", sample, selection.Job(k))
     ks = sorted({1, k, *range(k % step or step, min(max(2 * k, k + 4), sample.shape[0]) + 1, step)})
-    ladder = Ladder(Dataset(sample, space, ks[-1], backend), Stream(backend, 0), Progress(False), hasty=True)
+    ladder = Ladder(Dataset(sample, space, ks[-1], backend), Stream(0), Progress(False), hasty=True)
     ladder.climb(ks)
     return Curve(ks, [float(solution.sse) / share for solution in ladder.solutions.values()], None, estimated=True)

@@ -11,7 +11,7 @@ import numpy as np
 from gpukm import checks, resources, sums
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.seam import Backend, Extent, Index
-from gpukm.reducers import OneProcess, Reducer
+from gpukm.randomness import Stream
 from gpukm.sources import Array, Block, Source, Space
 
 T = TypeVar("T")
@@ -24,29 +24,33 @@ class Dataset:
     In the cosine space a row of zeros is *blank*: it has no direction, so it gets label 0 and pulls on no centre.
     """
 
-    def __init__(
-        self, source: Source, space: Space, k: int, backend: Backend, reserved: int = 0, reducer: Reducer | None = None
-    ) -> None:
+    def __init__(self, source: Source, space: Space, k: int, backend: Backend, reserved: int = 0) -> None:
         self.source, self.space, self.backend, self.host = source, space, backend, CpuBackend()
-        self.reducer = reducer or OneProcess()
-        self.n, self.d = source.shape
+        self.reducer, self.n, self.d = source.reducer, source.total, source.shape[1]
         self._term_grid = sums.covering(sums.LOWEST_UNIT, 1024, self.n)
         self.variance: float | None = None
         """The mean variance of the columns, once a partition has counted it."""
-        self._read(k, reserved)
+        self._measure(self._read(k, reserved))
         if resources.memory_limit() and (more_words := len(self.grid.units) - sums.USUAL_WORDS) > 0:
             del self.index
             self._read(k, reserved + (self.threads + 1) * 9 * k * more_words * (self.d + 8))
 
-    def _read(self, k: int, reserved: int) -> None:
-        self.index: Index = self.backend.index(self.source, self.space, k, reserved)
+    def _read(self, k: int, reserved: int) -> list[Extent]:
+        self.index: Index = self.backend.index(self.source.for_planning(), self.space, k, reserved)
         self.threads = min(self.backend.threads, len(self.index.blocks))
         self._blanks: dict[int, Array] = {}
-        surveys = zip(self.each(self._survey), map(_weight_range, self.index.blocks), strict=True)
-        extents = [extent for found in self.reducer.gather([(*a, *b) for a, b in surveys]) for extent in found]
-        self.has_blanks = any(self.reducer.gather(bool(self._blanks)))
-        smallest, largest, digits, lightest, heaviest = zip(*extents, strict=True)
-        self.largest, self.heaviest = max(largest), max(heaviest)
+        return self.each(self._survey)
+
+    def _measure(self, extents: list[Extent]) -> None:
+        """Size the sums for all the processes' rows."""
+        own = [
+            (*extent, *_weight_range(block), bool(self._blanks))
+            for extent, block in zip(extents, self.index.blocks, strict=False)
+        ]
+        found = self.reducer.merge(own, lambda first, second: _ends(first + second))
+        smallest, largest, digits, lightest, heaviest, blanks = zip(*found, strict=True)
+        self.largest, self.heaviest, self.has_blanks = max(largest), max(heaviest), any(blanks)
+        checks.check_weighs(self.heaviest)
         checks.check_total(self.largest, self.d, self.n * self.heaviest)
         # A term is a weight times a value, or times the 1 that stands for the weight's own column.
         least, most = min(*smallest, 1.0), max(self.largest, 1.0)
@@ -57,7 +61,18 @@ class Dataset:
         self.grid = sums.covering(lowest, _exponent(most * self.heaviest) + 1, self.n)
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
-        return self.index.each(function)
+        return self.index.each(function) if self.source.shape[0] else []
+
+    def summed(self, words: Array) -> Array:
+        """Over all the processes, as the backend's array."""
+        return words if self.reducer.size == 1 else self.backend.own(self.reducer.sum(np.asarray(words)))
+
+    def lots(self, stream: Stream, block: Block) -> Array:
+        """Each row's number in a stream."""
+        return self.backend.uniforms(stream.key, block._replace(start=self.source.first + block.start))
+
+    def random_labels(self, k: int, stream: Stream) -> Labeller:
+        return lambda block: np.minimum(self.lots(stream, block) * k, k - 1).astype(np.int32)
 
     def _survey(self, block: Block) -> Extent:
         extent = self.index.prepare(block)
@@ -76,7 +91,9 @@ class Dataset:
     def weighted(self, block: Block, values: Array) -> Array:
         """Values for the block's rows, times their pull as a share of the heaviest."""
         pull = self.pull(block)
-        return values if pull is None else values * (pull / self.heaviest)
+        return (
+            values if pull is None and self.heaviest == 1 else values * ((1 if pull is None else pull) / self.heaviest)
+        )
 
     def with_blanks(self, block: Block, labels: Array) -> Array:
         if block.start in self._blanks:
@@ -88,7 +105,7 @@ class Dataset:
 
     def points(self, rows: Array) -> Array:
         """The rows with these numbers, in the space, as float64."""
-        return self.host.convert(self.source.take(rows).values, self.space).astype(np.float64)
+        return self.host.convert(self.source.fetch(rows).values, self.space).astype(np.float64)
 
     def as_centres(self, points: Array) -> Array:
         """Any points of the space, given unit length and rounded as centres are."""
@@ -121,7 +138,7 @@ class Dataset:
         self.each(
             lambda block: tally.add(backend.add_rows, self.rows(block), self.pull(block), label(block), self.grid)
         )
-        return np.asarray(self.reducer.sum(tally.total()))
+        return self.reducer.sum(np.asarray(tally.total()))
 
     def totals(self, k: int, terms: Callable[[Block], tuple[Array, Array]]) -> "Totals":
         """Sum each block's (non-negative terms, labels) by label."""
@@ -174,12 +191,12 @@ class Dataset:
             nonlocal leaders, floor
             rows, values = self.backend.leaders(keys(block), m, floor)
             with lock:
-                leaders = _greatest(m, [leaders, (rows + block.start, values)])
+                leaders = _greatest(m, [leaders, (rows + (self.source.first + block.start), values)])
                 if len(leaders[0]) == m:
                     floor = leaders[1].min()
 
         self.each(offer)
-        return _greatest(m, self.reducer.gather(leaders))
+        return self.reducer.merge(leaders, lambda *both: _greatest(m, list(both)))
 
 
 class Totals:
@@ -199,7 +216,8 @@ def collect(index: Index, function: Callable[[Block], Array], out: Array) -> Arr
     def fill(block: Block) -> None:
         out[block.start : block.stop] = function(block)
 
-    index.each(fill)
+    if len(out):
+        index.each(fill)
     return out
 
 
@@ -212,6 +230,11 @@ def _weight_range(block: Block) -> tuple[float, float]:
     if block.weights is None:
         return 1.0, 1.0
     return float(block.weights.min(initial=math.inf, where=block.weights > 0)), float(block.weights.max())
+
+
+def _ends(surveys: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Two that have the same least and greatest of each field."""
+    return [tuple(map(end, zip(*surveys, strict=True))) for end in (min, max)] if surveys else []
 
 
 def _exponent(value: float) -> int:

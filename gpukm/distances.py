@@ -62,7 +62,7 @@ def pairwise_distances_chunked(
 
 def chunks(job: Pairs, size: int | None = None) -> Iterator[Array]:
     (n, m), measure = job.shape, job.measure()
-    size = size or max(1, min(CHUNK_BYTES, resources.memory_for_results() // 4) // (m * np.dtype(job.dtype).itemsize))
+    size = size or max(1, min(CHUNK_BYTES, resources.memory_available() // 4) // (m * np.dtype(job.dtype).itemsize))
     for start in range(0, n, size):
         yield fill(job, measure, slice(start, min(start + size, n)))
 
@@ -97,7 +97,8 @@ class TooLarge(ValueError, MemoryError):
 
 
 def _check_room(size: int, what: str, alternatives: str = _ALTERNATIVES) -> None:
-    if size > (room := resources.memory_for_results()):
+    if not resources.has_room(size):
+        room = resources.memory_available()
         raise TooLarge(f"{what} take {size / 1e9:,.3f} GB, and this job may use {room / 1e9:,.3f} GB. {alternatives}")
 
 

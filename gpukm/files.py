@@ -28,6 +28,15 @@ def read_array(path: Path) -> Array:
     return array
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse, before the work is done, a folder that cannot take a result. It need not exist yet."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise ValueError(f"cannot write results in {folder}: {existing} is not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise ValueError(f"cannot write results in {folder}: {existing} is not writable")
+
+
 def write_together(writers: Mapping[Path, Writer]) -> None:
     """Write each file under a temporary name, and rename them only when all are complete."""
     targets = {path: Path(os.path.realpath(path)) for path in writers}  # A symbolic link keeps pointing at the result.

@@ -1,42 +1,81 @@
 """The objects that users pass as X, as arrays of rows."""
 
-import sys
+import os
 from typing import Any
 
 import numpy as np
 
-from gpukm import checks, exchange
+from gpukm import checks, exchange, reading, resources
 from gpukm.backends.cuda.arrays import DeviceArray
+from gpukm.lazy import CHUNK_BYTES, LazyRows, Part
+from gpukm.model import Model
+from gpukm.reading import columns, storage
+from gpukm.reading.data import Data
+from gpukm.reading.options import Options
+from gpukm.reducers import ALONE, Reducer
 from gpukm.sources import Array
+from gpukm.sparse import SparseRows, is_sparse
 
 
-def rows(X: Any, name: str = "X") -> Array:
-    """On the host, or on the device that X is on."""
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        raise ValueError(f"{name} is sparse, and only dense data is supported: pass {name}.toarray()")
+def data(X: Any, reducer: Reducer = ALONE, model: Model | None = None) -> Data:
+    """Anything that K-means takes. For a model, files are read as its own were."""
+    if isinstance(X, Data):
+        return X
+    if reading.is_paths(X):
+        options = Options() if model is None else Options(model.columns, fills=model.fills, for_model=True)
+        return reading.read_files(X, options, reducer)
+    if is_sparse(X):
+        checks.check_shape(X, "X", reducer.size > 1)
+        checks.as_rows(np.zeros((1, 1), X.dtype))
+        return Data(SparseRows.of(X))
+    if _is_frame(X) and not resources.has_room(8 * X.shape[0] * X.shape[1], storage.HELD_SHARE):
+        # Its columns may have to be copied to make rows, so that is done a block at a time.
+        frame = X.iloc if hasattr(X, "iloc") else X
+        part = Part(X.shape[0], lambda start, stop: rows(frame[start:stop]), CHUNK_BYTES)
+        return Data(LazyRows([part], X.shape[1], part.read(0, 1).dtype), columns=column_names(X))
+    return Data(rows(X, "X", reducer.size > 1), columns=column_names(X))
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "shape") and 0 not in X.shape and not exchange.on_device(X)
+
+
+def rows(X: Any, name: str = "X", may_be_empty: bool = False) -> Array:
+    """A dense array, on the host or on the device that X is on."""
+    if is_sparse(X):
+        raise ValueError(f"{name} is sparse, and this takes only dense data: pass {name}.toarray()")
     if isinstance(X, DeviceArray):
         return X
+    if isinstance(X, Data | str | os.PathLike):
+        found = data(X)
+        if len(found.dropped) or isinstance(found.values, SparseRows):
+            raise ValueError(f"{name} is sparse or has dropped rows, and this takes only whole, dense data")
+        return np.asarray(found.values)
     if exchange.on_device(X):
-        return checks.check_shape(exchange.adopt(X, name), name)
-    if hasattr(X, "columns") and 0 not in X.shape:
-        X = _table_values(X, name)
-    return checks.as_rows(X, name)
+        return checks.check_shape(exchange.adopt(X, name), name, may_be_empty)
+    return _table_values(X, name) if _is_frame(X) else checks.as_rows(X, name, may_be_empty)
 
 
 def _table_values(table: Any, name: str) -> Array:
     from sklearn.utils.validation import check_array
 
     try:
-        return check_array(table, ensure_all_finite=False)
+        return checks.as_rows(check_array(table, ensure_all_finite=False) if hasattr(table, "iloc") else table, name)
     except (TypeError, ValueError) as error:
-        kinds = zip(table.columns, getattr(table, "dtypes", ()), strict=False)
-        suspects = [f"column {name!r} holds {kind}" for name, kind in kinds if getattr(kind, "kind", "f") not in "biuf"]
+        kinds = zip(column_names(table) or range(table.shape[1]), _columns(table) or (), strict=False)
+        suspects = [
+            f"column {name!r} holds {_kind(column)}" for name, column in kinds if column.dtype.kind not in "biuf"
+        ]
         raise checks.NotNumbers(f"{name} must hold real numbers: {', '.join(suspects) or error}") from error
 
 
+def _kind(column: Array) -> str:
+    return type(column[:1].tolist()[0]).__name__ if column.dtype.kind in "OU" else str(column.dtype)
+
+
 def column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", [None]))
-    return names if all(isinstance(name, str) for name in names) else None
+    names = X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", None)
+    return list(names) if names is not None and len(names) and all(isinstance(name, str) for name in names) else None
 
 
 def check_same_columns(X: Any, Y: Any) -> None:
@@ -88,13 +127,19 @@ def _objects(table: Any) -> Array:
 
 
 def _is_exact_as_floats(X: Any) -> bool:
-    if exchange.on_device(X):
+    if exchange.on_device(X) or isinstance(X, Data | str | os.PathLike):
         return True
     if columns := _columns(X):
         return all(map(_is_exact_as_floats, columns))
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
         return False
     return X.dtype.kind in "bf" or not X.size or checks.largest_magnitude(X) < 2**53
+
+
+def check_columns(found: Data, model: Model) -> None:
+    if found.columns and model.columns and found.columns != model.columns:
+        ours, theirs = (columns.listed(names) for names in (found.columns, model.columns))
+        raise ValueError(f"the data's columns are {ours}, but the model was fitted on {theirs}")
 
 
 def labels(given: Any, n: int, for_score: bool = False) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
 """Lloyd's algorithm (S. Lloyd, "Least squares quantization in PCM", 1982), and when to stop it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -20,45 +21,48 @@ def lloyd(partition: Partition, max_iter: int) -> Iterator[Array]:
         yield shifts
 
 
-def converge_together(partitions: Sequence[Partition], max_iter: int, tol: float) -> list[tuple[int, bool]]:
-    """Run partitions of the same rows, sharing each pass. Returns each one's updates, and whether it settled."""
-    rules = {partition: StopRule(tol) for partition in partitions}
-    ends: dict[Partition, tuple[int, bool]] = {}
-    for n_iter in range(1, max_iter + 1):
-        updates = {partition: partition.update() for partition in partitions if partition not in ends}
-        if not updates:
-            break
-        Partition.assign_together({partition: update.centres for partition, update in updates.items()})
-        ends |= {each: (n_iter, True) for each, update in updates.items() if rules[each].is_met(each, update.shifts)}
-    return [ends.get(partition, (max_iter, False)) for partition in partitions]
+@dataclass(eq=False)
+class Run:
+    """All that decides how a run of Lloyd's algorithm goes on."""
+
+    centres: Array
+    n_iter: int = 0
+    converged: bool = False
+    refilled_sse: Fraction | None = None
+    """The SSE after the last update that left clusters empty in spite of refilling them."""
 
 
-class StopRule:
+def converge(runs: dict[Run, Partition], max_iter: int, tol: float) -> Iterator[None]:
+    """Update partitions of the same rows until each has settled, sharing each pass. Yields after each."""
+    while updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}:
+        Partition.assign_together({runs[run]: update.centres for run, update in updates.items()})
+        for run, (centres, shifts) in updates.items():
+            run.centres, run.n_iter, run.converged = centres, run.n_iter + 1, _has_settled(run, runs[run], shifts, tol)
+        yield
+    for run, partition in runs.items():
+        run.centres = partition.centres  # On the host, where they outlast the partition.
+
+
+def _has_settled(run: Run, partition: Partition, shifts: Array, tol: float) -> bool:
     """The centres have settled when they barely move, against both the data's variance and their own spacing.
 
     The first test alone, which is scikit-learn's, passes at once if one far outlier inflates the variance.
     """
-
-    def __init__(self, tol: float) -> None:
-        self._tol = tol
-        self._sse: Fraction | float = math.inf
-
-    def is_met(self, partition: Partition, shifts: Array) -> bool:
-        if not (self._tol and shifts.any()):
-            return not shifts.any()
-        if partition.refilled and not partition.weights().all():
-            # Weighted copies of a row can have a mean an ulp from it, and empty clusters would trade them for ever.
-            before, self._sse = self._sse, partition.sse()
-            if self._sse >= before:
-                return True
-        if math.fsum(shifts.tolist()) > self._tol * partition.variance():
+    if not (tol and shifts.any()):
+        return not shifts.any()
+    if partition.refilled and not partition.weights().all():
+        # Weighted copies of a row can have a mean an ulp from it, and empty clusters would trade them for ever.
+        before, run.refilled_sse = run.refilled_sse, partition.sse()
+        if before is not None and run.refilled_sse >= before:
+            return True
+    if math.fsum(shifts.tolist()) > tol * partition.variance():
+        return False
+    backend, centres = partition.data.backend, partition.centres
+    movers = np.argsort(-shifts)[: np.count_nonzero(shifts)]
+    for start in range(0, len(movers), _SPACING_BATCH):
+        batch = movers[start : start + _SPACING_BATCH]
+        spacing = np.asarray(backend.distances(centres[batch], centres))
+        spacing[np.arange(len(batch)), batch] = np.inf
+        if (shifts[batch] > tol * spacing.min(axis=1)).any():
             return False
-        backend, centres = partition.data.backend, partition.centres
-        movers = np.argsort(-shifts)[: np.count_nonzero(shifts)]
-        for start in range(0, len(movers), _SPACING_BATCH):
-            batch = movers[start : start + _SPACING_BATCH]
-            spacing = np.asarray(backend.distances(centres[batch], centres))
-            spacing[np.arange(len(batch)), batch] = np.inf
-            if (shifts[batch] > self._tol * spacing.min(axis=1)).any():
-                return False
-        return True
+    return True

@@ -1,15 +1,14 @@
 """A fitted model, and its file: a NumPy .npz with no pickle in it. `docs/library.md` gives the format."""
 
 import dataclasses
-import json
 import os
-import zipfile
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, scaling
+from gpukm import archives, checks, scaling
 from gpukm.dataset import Dataset
+from gpukm.lloyd import Run
 from gpukm.partition import Solution
 from gpukm.settings import Settings
 from gpukm.sources import Array, Block, Space
@@ -33,12 +32,14 @@ class Model(NamedTuple):
     weights: Array | None = None
     errors: Array | None = None
     """Each cluster's total weight and SSE. Format version 1 has neither."""
+    fills: Array | None = None
+    """What a missing value in each column of a file becomes."""
 
     @classmethod
-    def of(cls, data: Dataset, settings: Settings, seed: int, found: Solution, n_iter: int, converged: bool) -> "Model":
+    def of(cls, data: Dataset, settings: Settings, seed: int, found: Solution, run: Run) -> "Model":
         centres, where = found.centres.astype(data.space.dtype), data.backend.name
         arrays = data.space.scaling, found.weights, found.errors
-        return cls(centres, settings, seed, float(found.sse), n_iter, converged, where, None, *arrays)
+        return cls(centres, settings, seed, float(found.sse), run.n_iter, run.converged, where, None, *arrays)
 
     @property
     def space(self) -> Space:
@@ -61,7 +62,7 @@ class Model(NamedTuple):
         return scaling.undo(self.scaling, self.centres)
 
 
-_OPTIONAL_ARRAYS = "scaling", "weights", "errors"
+_OPTIONAL_ARRAYS = "scaling", "weights", "errors", "fills"
 
 
 def write(model: Model, file: BinaryIO) -> None:
@@ -72,37 +73,11 @@ def write(model: Model, file: BinaryIO) -> None:
         del settings["init"]
     fields = {name: value for name, value in model._asdict().items() if name != "centres"}
     arrays |= {name: array for name in _OPTIONAL_ARRAYS if (array := fields.pop(name)) is not None}
-    header = {"format": FORMAT, "version": VERSION, **fields, "settings": settings}
-    np.savez(file, header=json.dumps(header, default=np.generic.item), **arrays)
+    archives.write(file, FORMAT, VERSION, {**fields, "settings": settings}, arrays)
 
 
 def read(path: str | os.PathLike[str]) -> Model:
-    with open(path, "rb") as file:
-        if file.read(4) != b"PK\x03\x04":
-            raise ValueError(f"{path} is not a gpukm model: it is {'not an .npz file' if file.tell() else 'empty'}")
-        file.seek(0)
-        try:
-            if damaged := zipfile.ZipFile(file).testzip():
-                raise ValueError(f"{damaged} fails its checksum")
-            file.seek(0)
-            arrays = np.load(file, allow_pickle=False)
-        except Exception as error:
-            raise ValueError(f"{path} is truncated or damaged: {error}") from error
-        try:
-            header = json.loads(str(arrays["header"]))
-            kind, version = header.pop("format"), int(header.pop("version"))
-        except Exception:
-            kind = None
-        if kind != FORMAT:
-            raise ValueError(f"{path} is not a gpukm model: it has no gpukm header")
-        if version > VERSION:
-            raise ValueError(
-                f"{path} has format version {version}, from a newer gpukm. This one reads up to {VERSION}: upgrade it"
-            )
-        try:
-            return _assemble(header, arrays)
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is a damaged gpukm model: {error}") from error
+    return archives.read(path, "model", FORMAT, VERSION, _assemble)
 
 
 def _assemble(header: dict[str, Any], arrays: Any) -> Model:
@@ -113,7 +88,7 @@ def _assemble(header: dict[str, Any], arrays: Any) -> Model:
     checks.largest_in(Block(0, centres, None), "centers")
     if len(centres) != settings.n_clusters:
         raise ValueError(f"it has {len(centres)} centres, but n_clusters is {settings.n_clusters}")
-    shapes = (scaling.FIELDS, centres.shape[1]), centres.shape[:1], centres.shape[:1]
+    shapes = (scaling.FIELDS, centres.shape[1]), centres.shape[:1], centres.shape[:1], centres.shape[1:]
     for name, shape in zip(_OPTIONAL_ARRAYS, shapes, strict=True):
         if name in arrays:
             header[name] = np.ascontiguousarray(arrays[name], np.float64)

@@ -10,7 +10,7 @@ from gpukm import checks, inputs, metrics, selection
 from gpukm.backends.cpu.search import search_in
 from gpukm.backends.seam import Backend, Measure, Purpose, Search, Strip
 from gpukm.settings import BACKENDS, check_choice
-from gpukm.sources import PLAIN, Array, ArraySource, Block, is_single
+from gpukm.sources import PLAIN, Array, Block, Source, is_single
 from gpukm_kernels.scalar.metrics import AS_GIVEN, MAGNITUDE, QUOTIENT, SQUARE, Formula
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ class Pairs:
         check_choice("backend", backend, BACKENDS)
         self._choice = backend
         x, y = self._read(X, None if Y is X else Y, metric, p)
-        self.x = ArraySource(x)
-        self.y = self.x if y is None else ArraySource(y)
+        self.x = Source(x)
+        self.y = self.x if y is None else Source(y)
         if self.x.shape[1] != self.y.shape[1]:
             raise ValueError(f"X has {self.x.shape[1]} columns and Y has {self.y.shape[1]}: they must have the same")
         if len({rows.device for rows in (self.x.values, self.y.values) if not isinstance(rows, np.ndarray)}) > 1:
@@ -67,13 +67,13 @@ class Pairs:
 
     def keep_only(self, rows: Array) -> None:
         """For pairs within one set."""
-        self.x = self.y = ArraySource(self.x.values[rows])
+        self.x = self.y = Source(self.x.values[rows])
         self.shape = len(rows), len(rows)
 
     def run(self, work: Callable[[Backend], T], returned_bytes: int = 0) -> T:
         """Do a job where the `backend=` argument asks, once the values have been checked."""
 
-        def checked(backend: Backend, _: ArraySource) -> T:
+        def checked(backend: Backend, _: Source) -> T:
             self.backend_name = backend.name
             if backend.name == "cpu":
                 self.x.values, self.y.values = np.asarray(self.x.values), np.asarray(self.y.values)
@@ -121,7 +121,7 @@ class Pairs:
 
         A visit is given the strip's first row, and the strip, prepared once: a `Strip`, or to search, a `Search`.
         """
-        x, m = ArraySource(self.x.values[rows]), self.shape[1]
+        x, m = Source(self.x.values[rows]), self.shape[1]
         block_rows, strip_rows = backend.tiling(x.shape[0], m, measure, purpose)
         blocks = x.blocks(block_rows)
 

@@ -58,9 +58,9 @@ class Partition:
 
         data.each(assign)
         for partition in aims:
-            partition._words = data.reducer.sum(partition._sums.total())
+            partition._words = data.summed(partition._sums.total())
             moved, partition._update = partition._tracker.conclude(partition._words, data.grid)
-            partition.n_moved = sum(data.reducer.gather(moved))
+            partition.n_moved = int(data.reducer.sum(moved))
 
     def update(self) -> Update:
         """Each cluster's weighted mean. Empty clusters take the rows that lie farthest from their centres."""
@@ -72,14 +72,19 @@ class Partition:
         means = data.means(words if occupied.all() else self._refilled(words, occupied), self.centres)
         return Update(means, data.host.residuals(means, self.centres, np.arange(len(means), dtype=np.int32)))
 
+    def means(self) -> Array:
+        """Each cluster's weighted mean, or its centre if it is empty."""
+        return self.data.means(np.asarray(self._words), self.centres)
+
     def _refilled(self, words: Array, occupied: Array) -> Array:
         data, empty = self.data, np.flatnonzero(~occupied).astype(np.int32)
         rows, distances = data.top(len(empty), self._reach)
         if len(rows):
             self.refilled = True
-            taken = data.source.take(rows[np.lexsort((rows, -distances))])
+            taken = data.source.fetch(rows[np.lexsort((rows, -distances))])
             points, words = data.host.convert(taken.values, data.space), words.copy()
-            before = np.asarray(data.backend.distances(points, self.centres)).argmin(axis=1).astype(np.int32)
+            own = data.backend.convert(data.backend.own(taken.values), data.space)
+            before = np.asarray(data.backend.distances(own, self.centres)).argmin(axis=1).astype(np.int32)
             data.host.add_rows(points, taken.weights, empty[: len(rows)], data.grid, words, before)
         return words
 
@@ -114,7 +119,7 @@ class Partition:
 
     def all_labels(self, out: Array | None) -> Array:
         index = self.data.index
-        return collect(index, self.labels, index.empty((self.data.n,), np.int32) if out is None else out)
+        return collect(index, self.labels, index.empty(self.data.source.shape[:1], np.int32) if out is None else out)
 
     def weights(self) -> Array:
         """Each cluster's total weight."""

@@ -9,7 +9,7 @@ from gpukm import checks, selection
 from gpukm.backends.seam import Backend, Index
 from gpukm.dataset import Dataset, Labeller, collect
 from gpukm.model import Model
-from gpukm.sources import Array, ArraySource, Block, Space, is_single
+from gpukm.sources import Array, Block, Source, Space, is_single
 
 T = TypeVar("T")
 
@@ -29,30 +29,30 @@ class Predictor:
         return cls(model.centres, model.settings.metric, backend, model.scaling)
 
     def labels(self, rows: Array) -> Array:
-        return self._run(self._labels, ArraySource(rows))
+        return self._run(self._labels, Source(rows))
 
     def distances(self, rows: Array) -> Array:
-        return self._run(self._distances, ArraySource(rows))
+        return self._run(self._distances, Source(rows))
 
-    def sse(self, rows: Array, weights: Array | None) -> float:
-        return self._run(self._sse, ArraySource(rows, weights))
+    def sse(self, source: Source) -> float:
+        return self._run(self._sse, source)
 
     def assignments(self, rows: Array) -> tuple[Array, Array]:
         """Each row's label and its distance to that centre, on the host."""
-        return self._run(self._assignments, ArraySource(rows))
+        return self._run(self._assignments, Source(rows))
 
-    def _run(self, job: Callable[[Backend, ArraySource], T], source: ArraySource) -> T:
+    def _run(self, job: Callable[[Backend, Source], T], source: Source) -> T:
         k, d = self._centres.shape
         if source.shape[1] != d:
             raise ValueError(f"X has {source.shape[1]} columns, but the model was fitted on {d}")
 
-        def work(backend: Backend, placed: ArraySource) -> T:
+        def work(backend: Backend, placed: Source) -> T:
             self.backend_name = backend.name
             return job(backend, placed)
 
         return selection.run(self._choice, source, selection.Job(k), work)
 
-    def _labels(self, backend: Backend, source: ArraySource) -> Array:
+    def _labels(self, backend: Backend, source: Source) -> Array:
         index = backend.index(source, self._space, len(self._centres))
         return collect(index, self._labeller(backend, index), index.empty(source.shape[:1], np.int32))
 
@@ -67,7 +67,7 @@ class Predictor:
 
         return label
 
-    def _assignments(self, backend: Backend, source: ArraySource) -> tuple[Array, Array]:
+    def _assignments(self, backend: Backend, source: Source) -> tuple[Array, Array]:
         n = source.shape[0]
         index = backend.index(source, self._space, len(self._centres), reserved=8 * n)
         label, labels = self._labeller(backend, index), np.empty(n, np.int32)
@@ -79,7 +79,7 @@ class Predictor:
 
         return labels, collect(index, measure, np.empty(n))
 
-    def _distances(self, backend: Backend, source: ArraySource) -> Array:
+    def _distances(self, backend: Backend, source: Source) -> Array:
         index = backend.index(source, self._space, len(self._centres))
         single = self._space.single and is_single(source.dtype)
         out = index.empty((source.shape[0], len(self._centres)), np.float32 if single else np.float64)
@@ -92,7 +92,7 @@ class Predictor:
         index.each(fill)
         return out
 
-    def _sse(self, backend: Backend, source: ArraySource) -> float:
+    def _sse(self, backend: Backend, source: Source) -> float:
         data = Dataset(source, self._space, len(self._centres), backend)
         checks.check_total(self._largest, data.d, data.n * data.heaviest)
         nearest = data.index.nearest(self._centres)

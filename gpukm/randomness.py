@@ -7,8 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukm.backends.cpu import CpuBackend
-from gpukm.backends.seam import Backend
-from gpukm.sources import Array, Block
+from gpukm.reducers import Reducer
+from gpukm.sources import Array
+
+
+def shared_seed(random_state: Any, reducer: Reducer, saved: int | None = None) -> int:
+    """The same in every process. Unless it is a number, a checkpoint's seed stands for it, or the first process's."""
+    seeds = reducer.gather(resolve_seed(random_state))
+    if not isinstance(random_state, numbers.Integral):
+        return seeds[0] if saved is None else saved
+    if len(set(seeds)) > 1:
+        raise ValueError(f"the ranks must have the same random_state, not {sorted(set(seeds))[:4]}")
+    return seeds[0]
 
 
 def resolve_seed(random_state: Any) -> int:
@@ -25,18 +35,14 @@ def resolve_seed(random_state: Any) -> int:
 class Stream(NamedTuple):
     """Uniform numbers, strictly between 0 and 1, that can be read from any position."""
 
-    backend: Backend
     key: int
 
     def child(self, *purpose: str | int) -> "Stream":
         digest = hashlib.blake2b(repr((self.key, *purpose)).encode(), digest_size=8).digest()
-        return Stream(self.backend, int.from_bytes(digest, "little"))
+        return Stream(int.from_bytes(digest, "little"))
 
     def at(self, positions: Array) -> Array:
         return CpuBackend().uniforms_at(self.key, positions)
 
     def read(self, start: int, count: int) -> Array:
         return self.at(np.arange(start, start + count, dtype=np.int64))
-
-    def for_rows(self, block: Block) -> Array:
-        return self.backend.uniforms(self.key, block)

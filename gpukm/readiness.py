@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpukm import resources
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.cuda import CudaBackend, arrays, device
 from gpukm.backends.seam import Backend, Measure
@@ -21,9 +22,8 @@ from gpukm.lloyd import lloyd
 from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
-from gpukm.resources import unlimited_memory
 from gpukm.seeding import kmeans_plus_plus, random_partition
-from gpukm.sources import Array, ArraySource, Space
+from gpukm.sources import Array, Source, Space
 from gpukm_kernels import folders
 from gpukm_kernels.cuda import catalogue
 from gpukm_kernels.scalar import metrics as parts
@@ -47,9 +47,10 @@ class Unusable(Exception):
 
 
 def cuda_backend(number: int | None = None) -> CudaBackend:
-    """On this device, or CuPy's current one. Raises `Unusable`."""
+    """On this device, or else this rank's own or CuPy's current one. Raises `Unusable`."""
     try:
-        gpu = device.device(number)
+        place = resources.place()
+        gpu = device.device_for(place.rank) if number is None and place.ranks > 1 else device.device(number)
     except ModuleNotFoundError as error:
         raise Unusable(f"{error.name} is not installed: {device.INSTALLING}", absent=True) from error
     except Exception as error:  # A broken CuPy or driver raises many kinds.
@@ -71,7 +72,7 @@ def _examine(gpu: device.Device) -> Unusable | None:
     mark = catalogue.folder(gpu.chip) / f"passed-{machine}"
     if mark.exists():
         return None
-    with unlimited_memory():
+    with resources.unlimited_memory():
         expected, backend = _trial_results(CpuBackend(), np.asarray), CudaBackend(gpu)
         try:
             found = backend.run(lambda: _trial_results(backend, functools.partial(arrays.upload, gpu)))
@@ -90,10 +91,10 @@ def _trial_results(backend: Backend, carry: Callable[[Array], Array]) -> list[ob
     """`carry` puts rows where the backend keeps its own."""
     results: list[object] = []
     for n, d, k, dtype, cosine in _TRIALS:
-        rng, stream, quiet = np.random.default_rng(d), Stream(backend, d), Progress(False)
+        rng, stream, quiet = np.random.default_rng(d), Stream(d), Progress(False)
         values = (rng.integers(4, size=(n, d)) + rng.random((n, d)) * (rng.random((n, 1)) < 0.5)).astype(dtype)
         values[0] = 0
-        source = ArraySource(values if dtype == "uint8" else carry(values), rng.random(n) if cosine else None)
+        source = Source(values if dtype == "uint8" else carry(values), rng.random(n) if cosine else None)
         table = np.tile([[1.0], [0.0], [0.7], [-1.0], [1.5]], d) if cosine else None
         data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean", table), k, backend)
         partition = Partition(data, (kmeans_plus_plus if k < 100 else random_partition)(data, k, stream, quiet))

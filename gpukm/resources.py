@@ -9,12 +9,25 @@ import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+SMALL_JOB, FIXED_SCRATCH = 1 << 27, 1 << 26
+"""Bytes. A job smaller than the first does not ask what is free."""
+
+
+class Place(NamedTuple):
+    """A process among the ranks on its node."""
+
+    rank: int = 0
+    ranks: int = 1
+    sharing_cores: int = 1
+    """The ranks that may run on its cores, itself included."""
 
 
 class _Limits(NamedTuple):
     n_threads: int | None = None
     memory: int | None = None
+    place: Place = Place()
 
 
 _limits: ContextVar[_Limits] = ContextVar("gpukm.limits", default=_Limits())  # noqa: B039 (a tuple is immutable)
@@ -29,31 +42,36 @@ def limits(n_threads: int | None = None, memory: int | str | None = None) -> Ite
     n_threads : int, optional
         By default `OMP_NUM_THREADS`, or else the job's share of the cores.
     memory : int or str, optional
-        What a call may allocate beside its input, in bytes or as "500MB" or "2GiB".
+        What a call may allocate beside its input, in bytes or as "500MB" or "2GiB". By default, what is left of
+        the job's share of the machine.
     """
     if n_threads is not None and not (isinstance(n_threads, numbers.Integral) and n_threads >= 1):
         raise ValueError(f"n_threads must be a whole number of at least 1, not {n_threads!r}")
-    outer = _limits.get()
-    token = _limits.set(
-        _Limits(
-            outer.n_threads if n_threads is None else int(n_threads),
-            outer.memory if memory is None else _parse_size(memory),
-        )
-    )
-    try:
+    given = {"n_threads": n_threads and int(n_threads), "memory": None if memory is None else _parse_size(memory)}
+    with _changed(**{name: value for name, value in given.items() if value}):
         yield
-    finally:
-        _limits.reset(token)
 
 
 @contextlib.contextmanager
-def unlimited_memory() -> Iterator[None]:
-    """For small work of gpukm's own, which a limit meant for the user's job might refuse."""
-    token = _limits.set(_limits.get()._replace(memory=None))
+def _changed(**changes: Any) -> Iterator[None]:
+    token = _limits.set(_limits.get()._replace(**changes))
     try:
         yield
     finally:
         _limits.reset(token)
+
+
+def unlimited_memory() -> contextlib.AbstractContextManager[None]:
+    """For small work of gpukm's own, which a limit meant for the user's job might refuse."""
+    return _changed(memory=None)
+
+
+def sharing(place: Place) -> contextlib.AbstractContextManager[None]:
+    return _changed(place=place)
+
+
+def place() -> Place:
+    return _limits.get().place
 
 
 def _parse_size(size: int | str) -> int:
@@ -71,9 +89,27 @@ def memory_limit() -> int | None:
     return _limits.get().memory
 
 
-def memory_for_results() -> int:
-    """The most that a result may take: the limit, or else the job's share of the machine."""
-    return memory_limit() or _share_of_memory()
+def memory_available() -> int:
+    """The limit, or else what this process has left of its share of the machine."""
+    import psutil
+
+    if limit := memory_limit():
+        return limit
+    used = psutil.Process().memory_info()
+    mapped = getattr(used, "shared", 0)  # The system takes pages of files back when it needs them.
+    return max(FIXED_SCRATCH, _share_of_memory() // place().ranks - (used.rss - mapped))
+
+
+def tight_memory(wanted: int, least: int) -> int | None:
+    """A limit for a job that would like this much, if that is more than half of what is available."""
+    if wanted < SMALL_JOB or 2 * wanted < (available := memory_available()):
+        return None
+    return max(available, least + FIXED_SCRATCH)
+
+
+def has_room(size: int, share: float = 1) -> bool:
+    """Whether this many bytes are within that share of what is available."""
+    return (size < FIXED_SCRATCH * share and not memory_limit()) or size <= share * memory_available()
 
 
 @functools.cache
@@ -97,7 +133,7 @@ def _cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
 
 
 def thread_count() -> int:
-    return _limits.get().n_threads or _count_in("OMP_NUM_THREADS") or _share_of_cores()
+    return _limits.get().n_threads or _count_in("OMP_NUM_THREADS") or _share_of_cores(place().sharing_cores)
 
 
 def _count_in(variable: str) -> int:
@@ -106,10 +142,10 @@ def _count_in(variable: str) -> int:
 
 
 @functools.cache
-def _share_of_cores() -> int:
+def _share_of_cores(ranks: int) -> int:
     import joblib  # It reads the affinity mask and the cgroup quota.
 
-    return min(joblib.cpu_count(), _count_in("SLURM_CPUS_PER_TASK") or joblib.cpu_count())
+    return min(max(1, joblib.cpu_count() // ranks), _count_in("SLURM_CPUS_PER_TASK") or joblib.cpu_count())
 
 
 if hasattr(os, "register_at_fork"):

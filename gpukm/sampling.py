@@ -7,7 +7,7 @@ import numpy as np
 from gpukm.dataset import Dataset
 from gpukm.partition import Partition
 from gpukm.randomness import Stream
-from gpukm.sources import Array, ArraySource, Block, Source
+from gpukm.sources import Array, Block, Source
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE = 16384, 128
 FEWEST_ROWS_A_CENTRE = 16
@@ -22,7 +22,7 @@ def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
 
     A row's chance is in proportion to its weight, as long as that is a small share of the total.
     """
-    rows, keys = data.top(count, lambda block: data.weighted(block, 1 / stream.for_rows(block)))
+    rows, keys = data.top(count, lambda block: data.weighted(block, 1 / data.lots(stream, block)))
     if not len(rows):
         raise ValueError("every row of positive weight is all zeros, so none has a direction for metric='cosine'")
     return rows[np.lexsort((rows, -keys))]
@@ -35,8 +35,11 @@ def sample_size(n: int, k: int) -> int:
 
 def sample_bytes(source: Source, k: int) -> int:
     """What a sample holds, with what drawing and seeding it hold for each of its rows."""
-    (n, d), size = source.shape, sample_size(source.shape[0], k)
-    return size * (96 + (d * source.dtype.itemsize if size < n else 0))
+    size, is_whole = (
+        sample_size(source.total, k),
+        source.reducer.size == 1 and sample_size(source.total, k) == source.total,
+    )
+    return size * (96 + (0 if is_whole else source.row_bytes))
 
 
 def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
@@ -48,7 +51,7 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
     """
     size = sample_size(data.n, k)
     if size == data.n:
-        return data
+        return data if data.reducer.size == 1 else _held(data, *data.source.fetch(np.arange(size))[1:], k)
     pilot = Partition(data, data.as_centres(data.points(random_rows(data, k, stream.child("pilot")))))
     weights = pilot.weights()
     occupied = weights > 0
@@ -65,15 +68,19 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
         labels = pilot.labels(block)
         with np.errstate(over="ignore"):
             importance = data.residuals(block, pilot.centres, labels) / typical + data.backend.take(shares, labels)
-        return data.weighted(block, np.minimum(importance, _CERTAIN)) / lots.for_rows(block)
+        return data.weighted(block, np.minimum(importance, _CERTAIN)) / data.lots(lots, block)
 
     rows, priorities = data.top(size + 1, priority)
     threshold = priorities.min() if len(rows) > size else 0.0
     order = np.argsort(rows)
-    sample = data.source.take(rows[order])
+    sample = data.source.fetch(rows[order])
     # A row's chance of being drawn was its priority times its lot, over the threshold, if that is below 1.
     stands_for = np.maximum(1, threshold / (priorities[order] * lots.at(rows[order])))
-    if sample.weights is not None:
-        stands_for *= sample.weights / data.heaviest
-    reserved = sample_bytes(data.source, k) + data.index.held
-    return Dataset(ArraySource(sample.values, stands_for), data.space, k, data.backend, reserved)
+    stands_for *= (1 if sample.weights is None else sample.weights) / data.heaviest
+    return _held(data, sample.values, stands_for, k)
+
+
+def _held(data: Dataset, values: Array, weights: Array | None, k: int) -> Dataset:
+    """Every process has all of a sample, and works on it alone."""
+    backend, reserved = data.backend, sample_bytes(data.source, k) + data.index.held
+    return Dataset(Source(values, weights), data.space, k, backend, reserved)

@@ -3,6 +3,7 @@
 Every figure comes from exact sums or from order statistics, so the map has the same bits however the rows are divided.
 """
 
+import functools
 from collections.abc import Callable
 from statistics import NormalDist
 
@@ -13,6 +14,7 @@ from gpukm.backends.cpu import CpuBackend
 from gpukm.randomness import Stream
 from gpukm.settings import Settings
 from gpukm.sources import PLAIN, Array, Block, Source, Space
+from gpukm.sparse import SparseRows
 from gpukm_kernels.scalar.mapping import FIELDS, HIGH, LOGGED, LOW, OFFSET, SPREAD
 
 BLOCK_VALUES = 1 << 17
@@ -29,8 +31,15 @@ _NORMAL = np.array([round(NormalDist().inv_cdf(share), 4) for share in SHARES])[
 
 
 def space_for(source: Source, settings: Settings) -> Space:
+    if settings.scale and isinstance(source.values, SparseRows):
+        raise ValueError("scaling would make sparse rows dense: scale them beforehand, as with MaxAbsScaler")
     table = None if settings.scale is None else _Columns(source).fit(settings.scale)
     return Space.of(source.dtype, settings.metric, table)
+
+
+def fixed_sample(source: Source) -> Block:
+    """The same rows for any seed."""
+    return source.sample(max(FEWEST_SAMPLE_ROWS, min(SAMPLE_ROWS, SAMPLE_VALUES // source.shape[1])), Stream(0).read)
 
 
 def identity(d: int) -> Array:
@@ -75,15 +84,41 @@ def describe(name: str, table: Array, columns: list[str]) -> str:
     return f"ln(1 + x) was taken of {logged}; then {step}" if logged else step
 
 
+def _beyond(table: Array, values: Array) -> Array:
+    """Which cells the map clips."""
+    mapped = _mapped(values, unclipped(table))
+    return (mapped < table[LOW]) | (mapped > table[HIGH])
+
+
+def _may_clip(table: Array, values: Array) -> Array:
+    """The numbers of the rows that come near the bounds, found in the original units."""
+    inside = undo(table, np.array([[CLIPS[0]], [CLIPS[1]]]) * np.full(table.shape[1], 0.999))
+    cells = np.flatnonzero((values < inside[0]) | (values > inside[1]))
+    return np.unique(cells // table.shape[1])
+
+
+def is_clipped(table: Array | None, values: Array) -> Array:
+    """For each row."""
+    found = np.zeros(len(values), bool)
+    if table is not None and clips(table):
+        rows = Source(values)
+
+        def mark(block: Block) -> Array:
+            if len(near := _may_clip(table, block.values)):
+                found[block.start + near] = _beyond(table, block.values[near]).any(axis=1)
+
+        _Columns(rows).each(mark)
+    return found
+
+
 def count_clipped(table: Array, source: Source) -> Array:
     """For each column, the cells that the map clips."""
-    wide = unclipped(table)
 
     def count(block: Block) -> Array:
-        values = _mapped(np.asarray(block.values), wide)
-        return np.count_nonzero((values < table[LOW]) | (values > table[HIGH]), axis=0)
+        near = _may_clip(table, block.values)
+        return _beyond(table, block.values[near]).sum(axis=0) if len(near) else 0
 
-    return np.sum(_Columns(source).each(count), axis=0)
+    return source.reducer.sum(sum(_Columns(source).each(count), np.zeros(source.shape[1], np.int64)))
 
 
 def _mapped(values: Array, table: Array | None) -> Array:
@@ -94,19 +129,21 @@ class _Columns:
     """The statistics of a source's columns, over its rows of positive weight. They are counted on the host."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._host, (self._n, self._d) = source, CpuBackend(), source.shape
+        self._source, self._host, self._n, self._d = source, CpuBackend(), source.total, source.shape[1]
         values = min(BLOCK_VALUES, (resources.memory_limit() or 1 << 62) // (64 * self._host.threads))
         self._blocks = source.blocks(max(1, values // self._d))
 
     def each(self, function: Callable[[Block], Array]) -> list[Array]:
-        if isinstance(self._blocks[0].values, np.ndarray):
-            return self._host.each(function, self._blocks)
-        return [function(block._replace(values=np.asarray(block.values))) for block in self._blocks]
+        def on_host(block: Block) -> Array:
+            return function(block._replace(values=np.asarray(block.values)))
+
+        return list(map(on_host, self._blocks)) if self._source.on_device else self._host.each(on_host, self._blocks)
 
     def fit(self, name: str) -> Array:
-        found = np.array(self.each(self._extremes))
-        ends, table = np.array([found[:, 0].min(axis=0), found[:, 1].max(axis=0)]), identity(self._d)
-        self._heaviest = found[:, 2, 0].max()
+        own = functools.reduce(np.maximum, self.each(self._extremes), np.full((3, self._d), -np.inf))
+        lows, highs, (self._heaviest, *_) = self._source.reducer.merge(own, np.maximum)
+        checks.check_weighs(self._heaviest)
+        ends, table = np.array([-lows, highs]) + 0.0, identity(self._d)
         if name == "auto":
             marks = self._percentiles(ends)
             table[LOGGED] = (
@@ -122,19 +159,15 @@ class _Columns:
         return self._standardising(table, ends)
 
     def _extremes(self, block: Block) -> Array:
-        """Each column's least and greatest value, and in a third row the heaviest weight."""
+        """Minus each column's least value, its greatest, and in a third row the heaviest weight."""
         values = self._host.convert(block.values, PLAIN)
         checks.largest_in(block._replace(values=values))
         columns = np.ascontiguousarray((values if block.weights is None else values[block.weights > 0]).T)
         heaviest = np.full(self._d, 1.0 if block.weights is None else block.weights.max())
-        return np.array([columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf), heaviest]) + 0.0
+        return np.array([-columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf), heaviest])
 
     def _percentiles(self, ends: Array) -> Array:
-        size = max(FEWEST_SAMPLE_ROWS, min(SAMPLE_ROWS, SAMPLE_VALUES // self._d))
-        lots = Stream(self._host, 0).read(0, size)
-        _, values, weights = self._source.take(
-            np.arange(self._n) if self._n <= size else np.sort(lots * self._n).astype(int)
-        )
+        _, values, weights = fixed_sample(self._source)
         if weights is not None and not weights.any():
             values, weights = ends, None
         groups = (self._host.convert(values[:, first : first + 16], PLAIN) for first in range(0, self._d, 16))
@@ -154,7 +187,8 @@ class _Columns:
 
         def add(block: Block) -> None:
             values, weights = block.values, block.weights
-            if weights is not None:
+            if weights is not None or self._heaviest != 1:
+                weights = np.ones(len(values)) if weights is None else weights
                 values, weights = values[weights > 0], weights[weights > 0] / self._heaviest
             if len(values):
                 terms = _mapped(values, table)
@@ -163,7 +197,7 @@ class _Columns:
                 )
 
         self.each(add)
-        *totals, weight = (grid.value(words) for words in tally.total()[0].T[: self._d + 1])
+        *totals, weight = (grid.value(words) for words in self._source.reducer.sum(tally.total())[0].T[: self._d + 1])
         return np.array([float(total / weight) for total in totals])
 
 

@@ -10,7 +10,7 @@ from gpukm import distances, inputs, selection
 from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset
 from gpukm.settings import BACKENDS, check_choice
-from gpukm.sources import PLAIN, Array, ArraySource, Block
+from gpukm.sources import PLAIN, Array, Block, Source
 
 
 class Clusters(NamedTuple):
@@ -65,11 +65,11 @@ def davies_bouldin_score(X: Any, labels: Any, *, backend: str = "auto") -> float
 
 def _describe(X: Any, given: Any, backend_name: str, for_score: bool) -> Clusters:
     check_choice("backend", backend_name, BACKENDS)
-    source = ArraySource(inputs.rows(X))
+    source = Source(inputs.rows(X))
     names, labels = inputs.labels(given, source.shape[0], for_score)
     k, sizes = len(names), np.bincount(labels)
 
-    def work(backend: Backend, placed: ArraySource) -> Clusters:
+    def work(backend: Backend, placed: Source) -> Clusters:
         data, own, squares = (
             Dataset(placed, PLAIN, k, backend, 20 * len(labels)),
             backend.own(labels),

@@ -40,8 +40,7 @@ def random_centres(data: Dataset, k: int, stream: Stream, progress: Progress) ->
 
 def random_partition(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:
     """The means of a random labelling. A label that no row drew starts from a random row."""
-    lots = stream.child("labels")
-    words = data.sums(k, lambda block: np.minimum(lots.for_rows(block) * k, k - 1).astype(np.int32))
+    words = data.sums(k, data.random_labels(k, stream.child("labels")))
     return data.means(words, random_centres(data, k, stream.child("spare"), progress))
 
 
@@ -73,7 +72,7 @@ def _density_rows(n: int, d: int, k: int) -> int:
 
 
 def density_bytes(source: Source, k: int) -> int:
-    n, d = source.shape
+    n, d = source.total, source.shape[1]
     return _density_rows(n, d, k) * (24 * d + 24 * _DENSITY_BATCH)
 
 

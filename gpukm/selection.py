@@ -5,14 +5,14 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from gpukm import readiness, resources
 from gpukm.backends.budget import TooLittleMemory
 from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cpu.sparse import SparseBackend
 from gpukm.backends.cuda.device import DeviceFull, any_opened
 from gpukm.backends.seam import Backend
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
+from gpukm.sparse import SparseRows
 
 T = TypeVar("T")
 
@@ -32,32 +32,36 @@ class Job(NamedTuple):
     """The size of a result that must come back to the host."""
 
 
-def run(name: str, source: ArraySource, job: Job, work: Callable[[Backend, ArraySource], T]) -> T:
+def run(name: str, source: Source, job: Job, work: Callable[[Backend, Source], T]) -> T:
     """Do the work where a `backend=` argument asks. It may be begun more than once, if a device's memory runs out."""
     backend, placed = place(name, source, job)
+    alone = source.reducer.size == 1  # One rank cannot begin again while the others go on.
     try:
-        return backend.run(lambda: work(backend, placed))
+        return backend.run(lambda: work(backend, placed), alone)
     except (DeviceFull, TooLittleMemory) as problem:
-        if name != "auto" or backend.name == "cpu" or not isinstance(source.values, np.ndarray):
+        if name != "auto" or backend.name == "cpu" or source.on_device or not alone:
             raise
         _say_once(logging.WARNING, str(problem))
     return work(CpuBackend(), source)
 
 
-def place(name: str, source: ArraySource, job: Job) -> tuple[Backend, ArraySource]:
+def place(name: str, source: Source, job: Job) -> tuple[Backend, Source]:
     """The backend that a `backend=` argument asks for, and the source where that backend can read it."""
-    on_device = not isinstance(source.values, np.ndarray)
-    if name == "cuda" or (name == "auto" and (on_device or _gpu_is_faster(source, job))):
+    if isinstance(source.values, SparseRows):
+        if name == "cuda":
+            raise ValueError("sparse rows are clustered only on the CPU: pass backend='cpu' or 'auto'")
+        return SparseBackend(), source
+    if name == "cuda" or (name == "auto" and (source.on_device or _gpu_is_faster(source, job))):
         try:
-            return readiness.cuda_backend(source.values.device.number if on_device else None), source
+            return readiness.cuda_backend(source.values.device.number if source.on_device else None), source
         except readiness.Unusable as problem:
             if name == "cuda":
                 raise ValueError(f"backend='cuda' is not usable: {problem}") from problem
             _say_once(logging.INFO if problem.absent else logging.WARNING, str(problem))
-    return CpuBackend(), ArraySource(np.asarray(source.values), source.weights) if on_device else source
+    return CpuBackend(), source.on_host() if source.on_device else source
 
 
-def _gpu_is_faster(source: ArraySource, job: Job) -> bool:
+def _gpu_is_faster(source: Source, job: Job) -> bool:
     """By arithmetic alone: a job that stays on the CPU never touches CUDA, so that its process can still fork."""
     n, d = source.shape
     products = job.passes * n * (d + 24) * max(job.k, 16)

@@ -1,5 +1,6 @@
 """The parameters of a K-means fit, checked once for the library and the command line."""
 
+import hashlib
 import math
 import numbers
 from collections.abc import Collection
@@ -50,6 +51,21 @@ class Settings:
         check_choice("backend", self.backend, BACKENDS)
         if self.scale is not None:
             check_choice("scale", self.scale, SCALES, " or None")
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides the result, as plain data."""
+        init = "a function" if callable(self.init) else self.init
+        if self.starts_from_array:
+            init = f"centres {hashlib.sha256(np.ascontiguousarray(init, '<f8').data).hexdigest()[:16]}"
+        counts = {"n_clusters": str(self.n_clusters), "n_init": self.restarts, "max_iter": int(self.max_iter)}
+        return {
+            **counts,
+            "init": init,
+            "tol": float(self.tol),
+            "metric": self.metric,
+            "refine": self.refines,
+            "scale": self.scale,
+        }
 
     @property
     def chooses_k(self) -> bool:

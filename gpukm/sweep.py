@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import inputs, sweeping
+from gpukm import reducers, sweeping
+from gpukm.centres import training_data
+from gpukm.checkpoints import Checkpoint
 from gpukm.fitting import Fit
-from gpukm.kmeans import KMeans, checked_source, unfitted
+from gpukm.kmeans import KMeans, unfitted
 from gpukm.prediction import Predictor
-from gpukm.randomness import resolve_seed
+from gpukm.reading.data import Data
 from gpukm.settings import Settings
 
 
@@ -28,8 +30,8 @@ class Sweep:
         The `random_state` that repeats it.
     """
 
-    def __init__(self, X: Any, swept: sweeping.Swept) -> None:
-        self._X, (self._models, self._curve) = X, swept
+    def __init__(self, X: Any, found: Data, swept: sweeping.Swept) -> None:
+        self._X, self._found, (self._models, self._curve) = X, found, swept
         self.ks, self.sse, self.best_k = np.array(self._curve.ks), np.array(self._curve.sse), self._curve.best_k
         first = self._models[self._curve.ks[0]]
         self.backend, self.seed = first.backend, first.seed
@@ -41,9 +43,11 @@ class Sweep:
         if k not in self._models:
             raise ValueError(f"k={k!r} is not in this sweep, whose ks go from {self.ks[0]} to {self.ks[-1]}")
         fitted = self._models[k]
-        labels = Predictor.of(fitted, fitted.settings.backend).labels(inputs.rows(self._X))
+        with self._found.in_use():
+            rows = self._found.values
+            labels = Predictor.of(fitted, fitted.settings.backend).labels(rows) if len(rows) else np.empty(0, np.int32)
         estimator = unfitted(fitted).set_params(backend=fitted.settings.backend)
-        estimator._adopt_fit(self._X, Fit(fitted, labels, self._curve))
+        estimator._adopt_fit(self._X, self._found, Fit(fitted, labels, self._curve))
         return estimator
 
     def plot(self, ax: Any = None) -> Any:
@@ -75,8 +79,16 @@ def sse_sweep(
     tol: float = Settings.tol,
     backend: str = Settings.backend,
     verbose: int = 0,
+    comm: Any = None,
+    checkpoint: Any = None,
 ) -> Sweep:
     """Fit K-means for each number of clusters in `ks`. The other parameters are those of `KMeans` and its `fit`."""
-    settings = Settings(max_iter=max_iter, tol=tol, metric=metric, backend=backend, scale=scale)
-    source = checked_source(X, sample_weight)
-    return Sweep(X, sweeping.sweep(source, ks, settings, resolve_seed(random_state), bool(verbose)))
+    reducer = reducers.for_comm(comm)
+    with reducer.job():
+        settings = Settings(max_iter=max_iter, tol=tol, metric=metric, backend=backend, scale=scale)
+        found, saver = training_data(X, reducer), Checkpoint(checkpoint)
+        with found.in_use():
+            swept = sweeping.sweep(
+                found.source(sample_weight, reducer), ks, settings, random_state, bool(verbose), saver
+            )
+    return Sweep(X, found, swept)

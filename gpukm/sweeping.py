@@ -5,22 +5,21 @@ import itertools
 import numbers
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gpukm import bends, checks, resources, scaling, selection
+from gpukm import bends, checks, resources, selection
 from gpukm.backends.seam import Backend
+from gpukm.checkpoints import Checkpoint
 from gpukm.choosing import Curve, climb_and_choose
 from gpukm.dataset import Dataset
-from gpukm.fitting import USUAL_UPDATES
+from gpukm.fitting import USUAL_UPDATES, prepare
 from gpukm.growth import Ladder, padded
-from gpukm.lloyd import converge_together
+from gpukm.lloyd import Run, converge
 from gpukm.model import Model
 from gpukm.partition import Partition, Solution
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import coreset, sample_bytes
 from gpukm.settings import Settings, check_count
-from gpukm.sources import Array, ArraySource, Source, Space
+from gpukm.sources import Array, Source
 
 MOST_KS = 4096
 MOST_TOGETHER, TOGETHER_BYTES = 8, 1 << 26
@@ -32,12 +31,6 @@ STEPS_A_K = 100
 class Swept(NamedTuple):
     models: dict[int, Model]
     curve: Curve
-
-
-class _Run(NamedTuple):
-    found: Solution
-    n_iter: int
-    converged: bool
 
 
 def checked_ks(ks: Any, n: int) -> list[int]:
@@ -52,54 +45,52 @@ def checked_ks(ks: Any, n: int) -> list[int]:
     return sorted({int(k) for k in ks})
 
 
-def sweep(source: ArraySource, ks: Any, settings: Settings, seed: int, verbose: bool = False) -> Swept:
-    ks = checked_ks(ks, source.shape[0])
+def sweep(
+    source: Source, ks: Any, settings: Settings, seed: Any, verbose: bool = False, checkpoint: Checkpoint | None = None
+) -> Swept:
+    ks, saver = checked_ks(ks, source.total), checkpoint or Checkpoint()
     each = {k: dataclasses.replace(settings, n_clusters=k) for k in ks}
-    space, progress = scaling.space_for(source, settings), Progress(verbose)
+    space, seed = prepare(source, settings, seed, saver, ks)
+    progress, (together, their_bytes) = Progress(verbose and source.reducer.rank == 0), _together(source, ks[-1])
+    reserved = their_bytes + sample_bytes(source, ks[-1]) + bends.null_bytes(source, 2 * ks[-1])
 
-    def work(backend: Backend, placed: ArraySource) -> Swept:
-        data, runs, best_k = _sweep(placed, space, ks, settings, Stream(backend, seed), progress)
-        models = {k: Model.of(data, each[k], seed, *run) for k, run in runs.items()}
+    def work(backend: Backend, placed: Source) -> Swept:
+        data = Dataset(placed, space, ks[-1], backend, reserved + 48 * sum(ks) * source.shape[1])
+        checks.check_scale(data.largest, data.heaviest)
+        runs, stream = saver.begin(data, each[ks[-1]], seed, ks=ks), Stream(seed)
+        ladder = Ladder(coreset(data, ks[-1], stream.child("sweep")), stream, progress)
+        best_k = climb_and_choose(ladder, ks, stream)
+
+        def finish(starts: dict[str, Array]) -> list[tuple[Solution, Run]]:
+            batch = [runs.get(name) or Run(centres) for name, centres in starts.items()]
+            runs.update(zip(starts, batch, strict=True))
+            partitions = {run: Partition(data, run.centres) for run in batch}
+            for _ in converge(partitions, settings.max_iter, float(settings.tol)):
+                saver.pause(is_new=True)
+            return [(partition.outcome(), run) for run, partition in partitions.items()]
+
+        found: dict[int, tuple[Solution, Run]] = {}
+        for batch in progress.counted("Lloyd", [ks[first : first + together] for first in range(0, len(ks), together)]):
+            found.update(zip(batch, finish({f"k={k}": ladder.solutions[k].centres for k in batch}), strict=True))
+
+        # More centres can always do as well as fewer. The copies start empty, and so take the farthest rows.
+        for before, k in itertools.pairwise(ks):
+            if found[k][0].sse > found[before][0].sse:
+                fewer = padded(found[before][0], k), found[before][1]
+                found[k] = min(*finish({f"k={k} again": fewer[0].centres}), fewer, key=lambda end: end[0].sse)
+        saver.save()
+        models = {k: Model.of(data, each[k], seed, *found[k]) for k in ks}
         return Swept(models, Curve(ks, [model.sse for model in models.values()], best_k))
 
     job = selection.Job(sum(ks) // len(ks), len(ks) * min(settings.max_iter, USUAL_UPDATES), STEPS_A_K * len(ks))
     return selection.run(settings.backend, source, job, work)
 
 
-def _sweep(
-    source: ArraySource, space: Space, ks: list[int], settings: Settings, stream: Stream, progress: Progress
-) -> tuple[Dataset, dict[int, _Run], int | None]:
-    together, their_bytes = _together(source, ks[-1])
-    reserved = their_bytes + sample_bytes(source, ks[-1]) + bends.null_bytes(source, 2 * ks[-1])
-    reserved += 48 * sum(ks) * source.shape[1]
-    data = Dataset(source, space, ks[-1], stream.backend, reserved)
-    checks.check_scale(data.largest, data.heaviest)
-    ladder = Ladder(coreset(data, ks[-1], stream.child("sweep")), stream, progress)
-    best_k = climb_and_choose(ladder, ks, stream)
-
-    def finish(starts: list[Array]) -> list[_Run]:
-        partitions = [Partition(data, centres) for centres in starts]
-        ends = converge_together(partitions, settings.max_iter, float(settings.tol))
-        return [_Run(partition.outcome(), *end) for partition, end in zip(partitions, ends, strict=True)]
-
-    runs: dict[int, _Run] = {}
-    for first in progress.steps("Lloyd", range(0, len(ks), together)):
-        batch = ks[first : first + together]
-        runs.update(zip(batch, finish([ladder.solutions[k].centres for k in batch]), strict=True))
-
-    # More centres can always do as well as fewer. The copies start empty, and so take the farthest rows.
-    for before, k in itertools.pairwise(ks):
-        if runs[k].found.sse > runs[before].found.sse:
-            fewer = runs[before]._replace(found=padded(runs[before].found, k))
-            runs[k] = min(*finish([fewer.found.centres]), fewer, key=lambda run: run.found.sse)
-    return data, runs, best_k
-
-
 def _together(source: Source, k: int) -> tuple[int, int]:
     """How many k may share a pass, and the bytes that all but the first of them hold."""
     n, d = source.shape
     limit = resources.memory_limit()
-    room = limit // 4 if limit else max(TOGETHER_BYTES, n * d * source.dtype.itemsize)
-    each = n * (12 + min(k // 4, d * source.dtype.itemsize + 32)) + 96 * k * (d + 16)
-    count = int(np.clip(room // each, 1, MOST_TOGETHER))
+    room = limit // 4 if limit else max(TOGETHER_BYTES, min(n * source.row_bytes, resources.memory_available() // 4))
+    each = n * (12 + min(k // 4, source.row_bytes + 32)) + 96 * k * (d + 16)
+    count = source.reducer.merge(max(1, min(room // each, MOST_TOGETHER)), min)
     return count, (count - 1) * each

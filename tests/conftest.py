@@ -2,6 +2,7 @@ import functools
 import importlib.util
 import math
 import os
+import shutil
 import subprocess
 import sys
 import warnings
@@ -118,3 +119,12 @@ def run(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def mpiexec():
+    """The one beside this Python, which the mpich wheel installs, or else the machine's."""
+    found = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    if not found:
+        pytest.skip("needs mpiexec")
+    return [found]

@@ -4,7 +4,6 @@ import generate
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 
 import gpukm
 
@@ -48,7 +47,6 @@ def test_a_bad_value_in_the_last_row_is_located(method, value, name, dtype, metr
         (pd.DataFrame({"a": [1, 2, 3], "b": list("xyz")}), "column 'b' holds"),
         (pd.DataFrame({"a": pd.array([1, 2, None], "Int64")}), "NaN at row 2, column 0"),
         (np.ma.masked_less(X, 0), "masked"),
-        (scipy.sparse.csr_array(X), "sparse"),
         (X.astype(float) * 1e160, "overflow"),
         (X.astype(float) * 1e-170, "underflow"),
         (np.broadcast_to(0.0, (3, 2**20 + 1)), "limit is 1,048,576"),

@@ -109,7 +109,6 @@ def test_segment_labels_a_volume_from_dark_to_bright(run):
         ("sweep X.npy -k 9..3 -o out", "one or more"),
         ("sweep X.npy -k 1..999 -o out", "more than the number of rows"),
         ("sweep X.npy -o fitted", "holds a fit"),
-        ("fit X.npy -k 3 --no-report -o fitted", "would describe an earlier result"),
         ("fit X.npy -k auto --init fitted/model.npz -o out", "cannot be 'auto'"),
         ("distances X.npy noise.npy -o out", "4 columns and Y has 2"),
         ("distances X.npy -o X.npy", "is an input"),

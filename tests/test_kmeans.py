@@ -8,19 +8,25 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import sklearn.cluster
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpukm
 from gpukm.settings import INITS
 
 X = generate.mixture(1500, 6)
-# scikit-learn's own KMeans is excused from this one too: repeating rows changes which are drawn as seeds.
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "seeding draws rows by number"}
+# scikit-learn's own KMeans is excused from these too: repeating rows changes which are drawn as seeds.
+EXCUSED = {f"check_sample_weight_equivalence_on_{kind}_data": "seeds are drawn by row" for kind in ("dense", "sparse")}
 
 
 @pytest.mark.filterwarnings("ignore:only .* distinct clusters")
-@parametrize_with_checks([gpukm.KMeans(2, n_init=2)], expected_failed_checks=lambda _: EXCUSED)
+@parametrize_with_checks(
+    [gpukm.KMeans(2, n_init=2), gpukm.MiniBatchKMeans(2)], expected_failed_checks=lambda _: EXCUSED
+)
 def test_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)
 
@@ -111,3 +117,25 @@ def test_centres_and_weights_may_come_from_a_frame_of_mixed_dtypes():
 def test_a_callable_init_cannot_change_the_rows():
     with pytest.raises(ValueError, match="read-only"):
         gpukm.KMeans(2, init=lambda rows, k, random_state: rows.sort(axis=0)).fit(X)
+
+
+@pytest.mark.parametrize("estimator", [gpukm.KMeans, gpukm.MiniBatchKMeans])
+def test_in_a_pipeline_and_a_grid_search(estimator):
+    table = pd.DataFrame(generate.blobs(9 * np.eye(3), 40), columns=list("abc")).sample(frac=1, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), estimator(random_state=0)).set_output(transform="pandas")
+    name = estimator.__name__.lower()
+    search = GridSearchCV(pipeline, {f"{name}__n_clusters": [2, 3]}, cv=2).fit(table)
+    distances = pickle.loads(pickle.dumps(search)).transform(table)
+    assert (distances.columns.tolist(), distances.index.tolist()) == (
+        [f"{name}{j}" for j in range(3)],
+        table.index.tolist(),
+    )
+
+
+@pytest.mark.parametrize("make", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("estimator", [gpukm.KMeans, gpukm.MiniBatchKMeans])
+def test_from_given_centres_weights_are_repeated_rows(estimator, make):
+    rows, weights = X.round(), np.arange(len(X)) % 3
+    weighted = estimator(5, init=X[:5]).fit(make(rows), sample_weight=weights)
+    repeated = estimator(5, init=X[:5]).fit(make(rows.repeat(weights, axis=0)))
+    np.testing.assert_array_equal(weighted.cluster_centers_, repeated.cluster_centers_)

@@ -54,7 +54,7 @@ def test_fits_in_four_threads():
         np.testing.assert_array_equal(list(pool.map(centres, range(4))), [centres(seed) for seed in range(4)])
 
 
-@pytest.mark.parametrize("phase", ["coreset", "refine", "lloyd"])
+@pytest.mark.parametrize("phase", ["coreset", "refine", "converge"])
 def test_ctrl_c_is_heard_within_a_block(phase, small_blocks, monkeypatch):
     X, armed, late, once = generate.mixture(20_000, 8), [], [], threading.Lock()
     search, begin = index.CpuIndex.search, getattr(fitting, phase)

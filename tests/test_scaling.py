@@ -10,11 +10,11 @@ import gpukm
 from gpukm import scaling
 from gpukm.backends.cpu import CpuBackend
 from gpukm.settings import SCALES, Settings
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
 
 
 def scaled(X, name, weights=None):
-    return CpuBackend().convert(X, scaling.space_for(ArraySource(X, weights), Settings(scale=name)))
+    return CpuBackend().convert(X, scaling.space_for(Source(X, weights), Settings(scale=name)))
 
 
 @pytest.mark.parametrize(("name", "peer"), [("standard", StandardScaler), ("minmax", MinMaxScaler)])
@@ -49,8 +49,8 @@ def test_auto_otherwise_maps_the_percentiles_and_clips():
     X = np.column_stack([np.arange(1.0, 1001), np.arange(1000) == 5])
     X[-1, 0] = 1e6
     assert scaled(X, "auto")[[9, 989, 999, 5]].tolist() == [[0, 0], [1, 0], [2, 0], [-4 / 980, 1]]
-    table = scaling.space_for(ArraySource(X), Settings(scale="auto")).scaling
-    assert scaling.count_clipped(table, ArraySource(X)).tolist() == [1, 0]
+    table = scaling.space_for(Source(X), Settings(scale="auto")).scaling
+    assert scaling.count_clipped(table, Source(X)).tolist() == [1, 0]
 
 
 def test_the_logarithm_is_good_to_a_few_ulps():

@@ -8,15 +8,15 @@ from gpukm.backends.cpu import CpuBackend
 from gpukm.dataset import Dataset
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
-from gpukm.sources import ArraySource, Space
+from gpukm.sources import Source, Space
 
 
 def dataset(X, weights=None):
-    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 16, CpuBackend())
+    return Dataset(Source(X, weights), Space.of(X.dtype, "euclidean"), 16, CpuBackend())
 
 
 def seeds(name, data, k, seed=0):
-    return seeding.SEEDINGS[name](data, k, Stream(data.backend, seed), Progress(False))
+    return seeding.SEEDINGS[name](data, k, Stream(seed), Progress(False))
 
 
 @pytest.mark.parametrize("hardship", generate.HARDSHIPS)
@@ -58,7 +58,7 @@ def test_density_takes_the_core_of_each_blob_and_no_outlier():
 def test_a_sample_stands_for_the_weight_and_sse_of_all_rows():
     X = generate.mixture(100_000, 4)
     data = dataset(X)
-    sample = sampling.coreset(data, 10, Stream(data.backend, 0)).source
+    sample = sampling.coreset(data, 10, Stream(0)).source
     assert len(sample.values) < 20_000
     assert sample.weights.sum() == pytest.approx(len(X), rel=0.02)
     whole, part = (naive.distances(rows, X[:10]).min(axis=1) for rows in (X, sample.values))

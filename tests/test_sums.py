@@ -8,11 +8,11 @@ import pytest
 
 from gpukm.backends.cpu import CpuBackend
 from gpukm.dataset import Dataset
-from gpukm.sources import ArraySource, Block, Space
+from gpukm.sources import Block, Source, Space
 
 
 def dataset(X, weights=None):
-    return Dataset(ArraySource(X, weights), Space.of(X.dtype, "euclidean"), 1, CpuBackend())
+    return Dataset(Source(X, weights), Space.of(X.dtype, "euclidean"), 1, CpuBackend())
 
 
 def summed(data, labels, k):

@@ -68,7 +68,7 @@ def _correlated(rng):
         lambda rng: rng.random((3000, 2)),
         lambda rng: rng.random((3000, 3)),
         lambda rng: rng.exponential(size=(3000, 8)),
-        lambda rng: rng.dirichlet(np.ones(8), 5000),
+        lambda rng: rng.dirichlet(np.ones(5), 5000),
         lambda rng: rng.integers(1, 13, (3000, 1)),
     ],
 )

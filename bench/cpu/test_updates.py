@@ -5,7 +5,7 @@ import pytest
 
 from gpukm import measuring
 from gpukm.backends.cpu import CpuBackend
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
 
 UPDATES = 20
 
@@ -20,6 +20,6 @@ def test_updates(benchmark, workload, contender, quick):
     benchmark.group = f"{UPDATES} updates: {workload.title}"
     benchmark.extra_info.update(contender=contender, sse=contenders.sse(workload.rows, centres), updates=updates)
     if contender == "gpukm":
-        compute, memory = measuring.floor(CpuBackend(), ArraySource(workload.rows), workload.centres, updates)
+        compute, memory = measuring.floor(CpuBackend(), Source(workload.rows), workload.centres, updates)
         seconds = benchmark.stats["median"]
         benchmark.extra_info.update(share_of_compute=compute / seconds, share_of_memory=memory / seconds)

@@ -19,7 +19,7 @@ def _essential_bytes(source: Source) -> int:
 
 def cache_bytes(source: Source) -> int:
     """What codes and bounds may take for each row, so that a fit adds at most the row's own size and 32 bytes."""
-    return source.dtype.itemsize * source.shape[1] + 32 - _essential_bytes(source)
+    return source.row_bytes + 32 - _essential_bytes(source)
 
 
 def spare_bytes(source: Source, k: int, limit: int, reserved: int, least_scratch: int) -> int:

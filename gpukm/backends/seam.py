@@ -77,7 +77,7 @@ class Seeder(Protocol):
 class Index(Protocol):
     """A source, cut into blocks and prepared for repeated searches within the memory allowed."""
 
-    blocks: Sequence[Block]
+    blocks: list[Block]
     """As the source gave them. `each` passes them in the backend's arrays."""
     held: int
     """The bytes that it keeps between passes, under the memory limit."""
@@ -140,8 +140,8 @@ class Backend(Protocol):
     threads: int
     """How many blocks may be worked on at once."""
 
-    def run(self, job: Callable[[], T]) -> T:
-        """Do a job that uses this backend. It may be begun again, in smaller blocks, if memory runs out."""
+    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
+        """Do a job that uses this backend. If memory runs out, a repeatable one is begun again in smaller blocks."""
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> Index:
         """An index for searches among about k centres, that leaves `reserved` bytes of the memory limit to others."""

@@ -1,145 +1,36 @@
 """The `gpukm` command. It never imports scikit-learn, which would double its start-up time."""
 
-import argparse
 import json
-import re
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Sequence
 
 import gpukm
-from gpukm.cli import bench, clustering, demo, distances, info, results, segment, warm
-from gpukm.settings import BACKENDS, INITS, METRICS, SCALES, Settings
+from gpukm import mpi, reducers
+from gpukm.cli.parsing import BAD_INPUT, parser
+from gpukm.progress import Stopped
 
-BAD_INPUT, INTERRUPTED = 2, 130
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(BAD_INPUT, f"gpukm: error: {message} (see '{self.prog} --help')\n")
-
-
-def _count_or_auto(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
-
-
-def _ks(text: str) -> Sequence[int]:
-    if found := re.fullmatch(r"(\d+)\.\.(\d+)(?:\.\.([1-9]\d*))?", text):
-        return range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
-    if re.fullmatch(r"\d+(,\d+)+", text):
-        return [int(k) for k in text.split(",")]
-    raise argparse.ArgumentTypeError(f"{text!r} is not a range such as 1..20, or a list such as 2,4,8")
-
-
-def _parser() -> argparse.ArgumentParser:
-    common = _Parser(add_help=False)
-    option: Callable[..., object] = common.add_argument_group("options of every command").add_argument
-    option("--backend", choices=BACKENDS, default=Settings.backend)
-    option("--threads", type=int, metavar="N", help="default: OMP_NUM_THREADS, or else the job's share of the cores")
-    option("--memory", metavar="SIZE", help="what may be allocated beside the input, such as 500MB")
-    option("--json", action="store_true", help="print the summary as JSON")
-
-    parser = _Parser(prog="gpukm", description="Exact, reproducible and fast K-means.")
-    parser.add_argument("--version", action="version", version=f"gpukm {gpukm.__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def command(run: results.Command) -> argparse.ArgumentParser:
-        subparser = subparsers.add_parser(run.__name__, parents=[common], help=run.__doc__, description=run.__doc__)
-        subparser.set_defaults(run=run)
-        return subparser
-
-    option = command(demo.demo).add_argument
-    option("-k", type=int, default=16, help="the number of colours (default: %(default)s)")
-    option("-o", "--output", type=Path, default="gpukm-demo.png", metavar="PNG", help="default: %(default)s")
-
-    def clustering_command(run: results.Command) -> Callable[..., object]:
-        option = command(run).add_argument
-        option("data", type=Path, metavar="DATA", help="an .npy file of rows")
-        option("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for the results")
-        option("--metric", choices=METRICS, help=f"default: {Settings.metric}")
-        option("--scale", choices=(*SCALES, "none"), help="how to scale each column first (default: none)")
-        option("--max-iter", type=int, default=Settings.max_iter, metavar="N", help="default: %(default)s")
-        option("--tol", type=float, default=Settings.tol, help="default: %(default)s")
-        option("--weights", type=Path, metavar="NPY", help="an .npy file with a weight for each row")
-        option("--seed", type=int, default=0, help="default: %(default)s")
-        option("--report", action=argparse.BooleanOptionalAction, default=True, help="write report.html")
-        return option
-
-    option = clustering_command(clustering.fit)
-    option("-k", type=_count_or_auto, required=True, metavar="N|auto", help="the number of clusters")
-    option(
-        "--init",
-        default=Settings.init,
-        metavar="NAME|MODEL",
-        help=f"{', '.join(INITS)}, or a model's centres, metric and scale",
-    )
-    option("--n-init", type=_count_or_auto, default=Settings.n_init, metavar="N", help="restarts (default: auto)")
-    option("--refine", action=argparse.BooleanOptionalAction, help="leave local optima (default: unless from a model)")
-
-    option = clustering_command(clustering.sweep)
-    option(
-        "-k", type=_ks, default="1..20", metavar="KS", help="such as 1..20, 10..200..10 or 2,4,8 (default: %(default)s)"
-    )
-
-    option = command(distances.distances).add_argument
-    option("first", type=Path, metavar="A", help="an .npy file of rows, or for levenshtein, a text file of lines")
-    option("second", type=Path, nargs="?", metavar="B", help="default: A")
-    option("--metric", default="euclidean", metavar="NAME", help="as in pairwise_distances (default: %(default)s)")
-    option("-p", type=float, default=2.0, help="the power for minkowski (default: %(default)s)")
-    option(
-        "-o", "--output", type=Path, required=True, metavar="NPY", help="the matrix, which may be larger than memory"
-    )
-
-    option = command(segment.segment).add_argument
-    option("image", type=Path, metavar="IMAGE", help="a picture, or an .npy array of intensities in 2 or 3 dimensions")
-    option("-k", type=_count_or_auto, default=8, metavar="N|auto", help="the number of segments (default: %(default)s)")
-    option(
-        "--position",
-        type=float,
-        nargs="?",
-        const=1.0,
-        default=0.0,
-        metavar="WEIGHT",
-        help="cluster by place too: at 1, crossing the image counts as much as crossing its range of values",
-    )
-    option("--seed", type=int, default=0, help="default: %(default)s")
-    option("-o", "--output", type=Path, required=True, metavar="PNG|NPY", help="the segments' colours, or their labels")
-
-    option = command(clustering.predict).add_argument
-    option("model", type=Path, metavar="MODEL", help="a model.npz")
-    option("data", type=Path, metavar="DATA", help="an .npy file of rows")
-    option("-o", "--output", type=Path, required=True, metavar="DIR", help="for labels.npy and summary.json")
-
-    option = command(bench.bench).add_argument
-    option("data", type=Path, nargs="?", metavar="DATA", help="an .npy file of rows (default: generated)")
-    option("-k", type=int, default=256, help="default: %(default)s")
-    option("--rows", type=int, default=1_000_000, metavar="N", help="to generate (default: %(default)s)")
-    option("--columns", type=int, default=64, metavar="N", help="to generate (default: %(default)s)")
-    option("--updates", type=int, default=20, metavar="N", help="default: %(default)s")
-    option("--repeats", type=int, default=3, metavar="N", help="whose median is shown (default: %(default)s)")
-    option("--peers", action=argparse.BooleanOptionalAction, default=True, help="time scikit-learn and PyTorch too")
-    option("-o", "--output", type=Path, default="gpukm-bench", metavar="DIR", help="default: %(default)s")
-
-    option = command(warm.warm).add_argument
-    option("--arch", nargs="+", default=[], metavar="CHIP", help="the GPUs to compile for, such as sm_90")
-    option("--cpu", metavar="NAME", help="a processor to compile for beside this one, as gpukm info names it there")
-
-    command(info.info)
-    return parser
+REQUEUE, INTERRUPTED = 75, 130
+"""The first is EX_TEMPFAIL."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args, speaks = parser().parse_args(argv), True
     try:
-        with gpukm.limits(args.threads, args.memory):
+        args.reducer = reducers.for_comm(mpi.world() if getattr(args, "mpi", False) else None)
+        speaks = args.reducer.rank == 0
+        with gpukm.limits(args.threads, args.memory), args.reducer.job():
             summary, text = args.run(args)
-        print(json.dumps(summary) if args.json else text, flush=True)
+        if speaks:
+            print(json.dumps(summary) if args.json else text, flush=True)
+        return 0
+    except Stopped as stop:
+        status, lines = REQUEUE, [f"{stop}: run the same command to go on"]
     except (ValueError, OSError, MemoryError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
-        print("gpukm: error:", *(named or str(error) or "out of memory").splitlines(), file=sys.stderr)
-        return BAD_INPUT
+        notes = (f"({note})" for note in getattr(error, "__notes__", ()))
+        status, lines = BAD_INPUT, ["error:", *(named or str(error) or "out of memory").splitlines(), *notes]
     except KeyboardInterrupt:
-        print("gpukm: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    return 0
+        status, lines = INTERRUPTED, ["interrupted"]
+    if speaks:
+        print("gpukm:", *lines, file=sys.stderr, flush=True)
+    return status

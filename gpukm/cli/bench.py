@@ -18,7 +18,7 @@ from gpukm.backends.seam import Backend
 from gpukm.cli import bench_jobs
 from gpukm.cli.results import Summary, check_output
 from gpukm.settings import Settings, check_count
-from gpukm.sources import Array, ArraySource
+from gpukm.sources import Array, Source
 
 RESULTS, PLOT = "bench.json", "bench.png"
 GROUPS = 100
@@ -82,13 +82,13 @@ class _Trial:
         settings = Settings(len(self._centres), self._centres, max_iter=self._updates, tol=0, backend=backend.name)
 
         def fit() -> fitting.Fit:
-            return fitting.fit(ArraySource(rows), settings, seed=0)
+            return fitting.fit(Source(rows), settings, seed=0)
 
         model, labels, _ = fit()  # This also compiles or loads the kernels.
         result = [model.centres.tobytes(), np.asarray(labels).tobytes(), model.sse, model.n_iter]
         self._expected = self._expected or result
         seconds = statistics.median(timeit.repeat(fit, number=1, repeat=self._repeats))
-        peak, floor = peak_of(fit), measuring.floor(backend, ArraySource(rows), self._centres, model.n_iter)
+        peak, floor = peak_of(fit), measuring.floor(backend, Source(rows), self._centres, model.n_iter)
         return {
             "name": name,
             "seconds": seconds,

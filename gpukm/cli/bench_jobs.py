@@ -12,7 +12,7 @@ import numpy as np
 from gpukm import distances, pairs, readiness, sweeping
 from gpukm.cli.results import Summary
 from gpukm.settings import Settings
-from gpukm.sources import Array, ArraySource
+from gpukm.sources import Array, Source
 
 PAIRED_ROWS, NEIGHBOURS, SWEPT_ROWS, MOST_KS = 10_000, 10, 200_000, 16
 Contender = tuple[str, Callable[[], object]]
@@ -31,7 +31,7 @@ def time_jobs(rows: Array, k: int, places: dict[str, str], repeats: int, peers: 
         return distances.neighbours_in(pairs.between(values, None, "euclidean", 2, backend), count)
 
     def sweep(values: Array, backend: str) -> object:
-        return sweeping.sweep(ArraySource(values), ks, Settings(backend=backend), 0)
+        return sweeping.sweep(Source(values), ks, Settings(backend=backend), 0)
 
     for title, work, values, others in (
         (f"Distances, {size}", matrix, paired, _torch_cdist(paired)),

@@ -10,7 +10,7 @@ import numpy as np
 from gpukm import files, fitting
 from gpukm.cli.results import Summary, describe, summarise
 from gpukm.settings import Settings
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
 
 PALETTE_HEIGHT = 40
 
@@ -26,7 +26,7 @@ def demo(args: Namespace) -> tuple[Summary, str]:
         raise ValueError("the demo's photo comes with scikit-learn: pip install scikit-learn")
     with Image.open(Path(package.origin).parent / "datasets" / "images" / "china.jpg") as image:
         photo = np.asarray(image)
-    pixels, settings = ArraySource(photo.reshape(-1, 3).astype(np.float32)), Settings(args.k, backend=args.backend)
+    pixels, settings = Source(photo.reshape(-1, 3).astype(np.float32)), Settings(args.k, backend=args.backend)
 
     fitting.fit(pixels, settings, seed=0)  # Compiles or loads the kernels, so that the next fit is timed alone.
     began = time.perf_counter()

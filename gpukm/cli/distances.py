@@ -1,16 +1,18 @@
 """Writing a matrix of distances, a chunk at a time."""
 
 import shutil
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpukm import checks, files, pairs
+from gpukm import checks, files, pairs, reading
 from gpukm.cli import results
 from gpukm.cli.results import Summary
 from gpukm.distances import chunks
+from gpukm.reading.options import Options
 
 
 def distances(args: Namespace) -> tuple[Summary, str]:
@@ -42,5 +44,9 @@ def _read(path: Path, metric: str) -> Any:
             return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text: {error}") from error
-    array = files.read_array(path)
-    return array if metric in ("levenshtein", "hamming") else checks.as_rows(array, str(path))
+    if path.suffix == ".npy":
+        array = files.read_array(path)
+        return array if metric in ("levenshtein", "hamming") else checks.as_rows(array, str(path))
+    data = reading.read_files(path, Options())
+    sys.stderr.writelines(f"{note}\n" for note in data.notes)
+    return data

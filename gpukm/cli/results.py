@@ -1,15 +1,17 @@
 """What the commands print and write."""
 
 import json
-import os
+import re
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from gpukm import files, fitting
+from gpukm.model import Model
+from gpukm.reducers import ALONE, Reducer
 from gpukm.sources import Array
 
 Summary = dict[str, Any]
@@ -17,25 +19,45 @@ Command = Callable[[Namespace], tuple[Summary, str]]
 """It returns its summary, as data and as text."""
 
 LABELS, MODEL, REPORT, SUMMARY = "labels.npy", "model.npz", "report.html", "summary.json"
+CENTRES, TABLES = "centers.csv", ("labels.csv", "labels.parquet")
 SWEPT_MODEL = "models/k{}.npz"
 
 
-def summarise(result: fitting.Fit, seconds: float) -> Summary:
-    fitted = result.model
-    k, d = fitted.centres.shape
+class Gathered(NamedTuple):
+    """A file that every process has a part in."""
+
+    items: Callable[[], Iterable[Any]]
+    """Each process calls this for its own."""
+    write: Callable[[Iterator[Any], BinaryIO], object]
+    """The first is given them all, in order."""
+
+
+Outputs = dict[str, files.Writer | Gathered]
+
+
+def about(fitted: Model) -> Summary:
+    settings = fitted.settings
+    columns = np.arange(fitted.centres.shape[1]).tolist() if fitted.columns is None else fitted.columns
     return {
-        "k": k,
-        "rows": len(result.labels),
-        "columns": fitted.columns or list(range(d)),
-        "metric": fitted.settings.metric,
-        "scale": fitted.settings.scale,
+        "columns": columns,
+        "metric": settings.metric,
+        "scale": settings.scale,
+        "backend": fitted.backend,
+        "seed": fitted.seed,
+    }
+
+
+def summarise(result: fitting.Fit, seconds: float, reducer: Reducer = ALONE) -> Summary:
+    fitted, counts = result.model, reducer.sum(sizes(result.labels, len(result.model.centres))).tolist()
+    return {
+        "k": len(counts),
+        "rows": sum(counts),
+        **about(fitted),
         "sse": fitted.sse,
         "n_iter": fitted.n_iter,
         "converged": fitted.converged,
-        "backend": fitted.backend,
-        "seed": fitted.seed,
         "seconds": round(seconds, 4),
-        "sizes": sizes(result.labels, k),
+        "sizes": counts,
         "centers": fitted.original_centres.tolist(),
     }
 
@@ -49,19 +71,15 @@ def describe(summary: Summary) -> str:
     )
 
 
-def sizes(labels: Array, k: int) -> list[int]:
+def sizes(labels: Array, k: int) -> Array:
     counts = np.zeros(k, np.int64)
     np.add.at(counts, labels, 1)  # Unlike bincount, this makes no 64-bit copy of the labels.
-    return counts.tolist()
+    return counts
 
 
 def check_output(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
     """Refuse, before the work is done, a folder that cannot take the results."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir():
-        raise ValueError(f"cannot write results in {folder}: {existing} is not a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise ValueError(f"cannot write results in {folder}: {existing} is not writable")
+    files.check_writable(folder)
     given = list(filter(None, inputs))
     for output in (folder / name for name in names):
         if output.exists() and any(map(output.samefile, given)):
@@ -77,13 +95,53 @@ def text(content: str) -> files.Writer:
     return lambda file: file.write(content.encode())
 
 
-def write(folder: Path, writers: dict[str, files.Writer], summary: Summary | None = None) -> str:
-    """Write all the files or none, and say so."""
+def write_labels(parts: Iterator[Array], file: BinaryIO) -> None:
+    """As one .npy array, whose header has room for any length."""
+    header, count = {"descr": np.dtype(np.int32).str, "fortran_order": False, "shape": (0,)}, 0
+    np.lib.format.write_array_header_1_0(file, header)
+    for part in parts:
+        count += file.write(part.data) // part.itemsize
+    file.seek(0)
+    np.lib.format.write_array_header_1_0(file, {**header, "shape": (count,)})
+
+
+def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reducer: Reducer = ALONE) -> str:
+    """Write all the files or none, and say so. A summary lists them, so that the next run can remove the outdated."""
     if summary is not None:
+        summary["files"] = list(outputs)
         lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in summary.items())
-        writers = {**writers, SUMMARY: text(f"{{\n{lines}\n}}\n")}
-    for name in writers:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    files.write_together({folder / name: writer for name, writer in writers.items()})
-    *others, last = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in writers)
+        outputs = {**outputs, SUMMARY: text(f"{{\n{lines}\n}}\n")}
+
+    def writer(output: files.Writer | Gathered) -> files.Writer:
+        return (
+            (lambda file: output.write(reducer.funnel(output.items()), file))
+            if isinstance(output, Gathered)
+            else output
+        )
+
+    if reducer.rank == 0:
+        writers, earlier = {folder / name: writer(output) for name, output in outputs.items()}, _earlier_results(folder)
+        for path in writers:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        files.write_together(writers)
+        for name in set(earlier if summary else ()) - set(outputs):
+            (folder / name).unlink(missing_ok=True)
+    else:
+        for output in outputs.values():
+            if isinstance(output, Gathered):
+                list(reducer.funnel(output.items()))
+    *others, last = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in outputs)
     return f"Wrote {', '.join(others)} and {last} in {folder}" if others else f"Wrote {folder / last}"
+
+
+def _earlier_results(folder: Path) -> list[str]:
+    """The optional files that the summary in this folder says were written with it."""
+    try:
+        names = json.loads((folder / SUMMARY).read_bytes())["files"]
+        return [
+            name
+            for name in names
+            if name in (CENTRES, REPORT, *TABLES) or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name)
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []

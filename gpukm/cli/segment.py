@@ -15,7 +15,7 @@ from gpukm.cli import results
 from gpukm.cli.results import Summary
 from gpukm.randomness import resolve_seed
 from gpukm.settings import Settings
-from gpukm.sources import Array, ArraySource
+from gpukm.sources import Array, Source
 
 MOST_PIXELS = 1 << 30
 
@@ -43,7 +43,7 @@ def segment(args: Namespace) -> tuple[Summary, str]:
         raise ValueError(f"{args.image} is wholly transparent")
 
     weights = None if picture.alpha is None else picture.alpha.ravel() / 255
-    source, began = ArraySource(_rows(picture.values, args.position), weights), time.perf_counter()
+    source, began = Source(_rows(picture.values, args.position), weights), time.perf_counter()
     result = _darkest_first(
         fitting.fit(source, settings, resolve_seed(args.seed), verbose=sys.stderr.isatty()), channels
     )

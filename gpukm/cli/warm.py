@@ -15,7 +15,8 @@ from gpukm import fitting
 from gpukm.cli.results import Summary
 from gpukm.prediction import Predictor
 from gpukm.settings import INITS, METRICS, Settings
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
+from gpukm.sparse import SparseRows
 from gpukm_kernels import folders
 from gpukm_kernels.cpu import compiler
 from gpukm_kernels.cuda import catalogue
@@ -47,21 +48,24 @@ def _chip(name: str) -> int:
 
 def _use_every_cpu_kernel() -> None:
     """Each is compiled for the few kinds of array that reach it, and these jobs bring them all."""
+    import scipy.sparse
+
     values = np.random.default_rng(0).integers(3, size=(200, 10))
     for dtype in (np.float16, np.float32, np.float64):
         packed = values.astype(dtype)
         for rows in (packed, np.asfortranarray(packed), packed[:, ::2]):
             for init, metric in zip(INITS * 2, np.repeat(METRICS, len(INITS)).tolist(), strict=True):
-                centres = fitting.fit(
-                    ArraySource(rows), Settings(3, init, metric=metric, backend="cpu"), 0
-                ).model.centres
+                centres = fitting.fit(Source(rows), Settings(3, init, metric=metric, backend="cpu"), 0).model.centres
                 for other in (np.float32, np.float64):
                     Predictor(centres.astype(other), metric, "cpu").distances(rows)
-        fitting.fit(ArraySource(packed), Settings(3, backend="cpu", scale="auto"), 0)
+        fitting.fit(Source(packed), Settings(3, backend="cpu", scale="auto"), 0)
         for other, name in itertools.product((packed, values), ("euclidean", "cosine", "minkowski")):
             for x, y in ((packed, other), (other, packed), (np.tile(packed, (8, 1)), np.tile(other, (8, 1)))):
                 gpukm.pairwise_distances(x, y, name, p=3, backend="cpu")
                 gpukm.nearest(x, y, 2, name, p=3, backend="cpu")
+        for metric in METRICS:
+            sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
+            fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
         gpukm.silhouette_score(packed, values[:, 0], backend="cpu")
 
 

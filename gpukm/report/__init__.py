@@ -15,7 +15,7 @@ from gpukm.model import Model
 from gpukm.prediction import Predictor
 from gpukm.randomness import Stream
 from gpukm.report import charts
-from gpukm.sources import Array, ArraySource, Source
+from gpukm.sources import Array, Source
 
 SAMPLE_ROWS, SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 3000, 1 << 20, 100
 LISTED_CLUSTERS, TRAITS, LEAST_TRAIT = 100, 4, 0.25
@@ -31,39 +31,38 @@ class Trait(NamedTuple):
     deviations: float
 
 
-def render(model: Model, source: Source, review: Review, curve: Curve | None = None, notes: Sequence[str] = ()) -> str:
-    """For a model and the rows that it describes. With no curve, one is sketched from a sample."""
-    (n, d), k = source.shape, len(model.centres)
-    size = min(n, max(FEWEST_SAMPLE_ROWS, min(SAMPLE_ROWS, SAMPLE_VALUES // d)))
-    lots = Stream(CpuBackend(), 0).read(0, size)
-    edges = np.arange(size + 1) * n // size
-    _, values, weights = source.take(edges[:-1] + (lots * np.diff(edges)).astype(np.int64))
+def render(review: Review, curve: Curve | None = None, notes: Sequence[str] = ()) -> str:
+    """With no curve, one is sketched from a sample."""
+    model, source = review.model, review.source
+    n, (k, d) = source.total, model.centres.shape
+    _, given, weights = source.sample(max(FEWEST_SAMPLE_ROWS, min(SAMPLE_ROWS, SAMPLE_VALUES // d)), Stream(0).read)
+    values, size = np.asarray(given), len(given)
     with resources.unlimited_memory():
-        labels = Predictor.of(model, "cpu").labels(values)
+        labels = Predictor.of(model, "cpu").labels(given)
         chosen, has_weight = curve is not None, values.any(axis=1) if weights is None else weights * values.any(axis=1)
         if curve is None and (size == n or SKETCH_ROWS_A_CLUSTER * k <= size) and k <= size and has_weight.any():
-            curve = choosing.sketch(ArraySource(values, weights), model.space, k, size / n)
+            curve = choosing.sketch(Source(given, weights), model.space, k, size / n)
     points, names = CpuBackend().convert(values, model.space).astype(np.float64), model.names
     counted = counted_clusters(model)[0]
     spreads = points[counted[labels] | ~counted[labels].any()].std(axis=0)
     spreads[spreads == 0] = spreads.max() or np.inf
 
     # With two columns, the picture can be of the data itself.
-    plane = (values, model.original_centres) if d <= 2 else charts.project(points, model.centres)
+    xy, centres = (values, model.original_centres) if d <= 2 else charts.project(points, model.centres)
     return _template().render(
         title=f"{k:,} cluster{'s' * (k > 1)} of {n:,} rows and {d:,} column{'s' * (d > 1)}",
         model=model,
         notes=notes,
         curve=curve and charts.elbow(curve, k),
         swept=chosen,
-        clusters=_clusters(model, review.sizes, counted, names, spreads),
+        clusters=_clusters(model, review.totals.sizes, counted, names, spreads),
         unlisted=max(0, k - LISTED_CLUSTERS),
-        scatter=charts.scatter(*plane, labels, names if d <= 2 else None),
+        scatter=charts.scatter(xy, centres, labels, names if d <= 2 else None),
         anomalies=_anomalies(model, source, review, names),
     )
 
 
-def render_curve(curve: Curve, shape: tuple[int, int], notes: Sequence[str] = ()) -> str:
+def render_curve(curve: Any, shape: tuple[int, int], notes: Sequence[str] = ()) -> str:
     """For a sweep with no clear k."""
     title = f"No clear k for {shape[0]:,} rows and {shape[1]:,} columns"
     return _template().render(title=title, model=None, notes=notes, curve=charts.elbow(curve, None), swept=True)
@@ -92,8 +91,8 @@ def _clusters(model: Model, sizes: Array, counted: Array, names: list[str], spre
 
 
 def _anomalies(model: Model, source: Source, review: Review, names: list[str]) -> list[dict[str, Any]]:
-    top, order = review.top, np.argsort(review.top.rows)
-    values = source.take(top.rows[order]).values[np.argsort(order)]
+    top = review.totals.top
+    values = np.asarray(source.fetch(top.rows).values)
     points = CpuBackend().convert(values, model.space._replace(scaling=scaling.unclipped(model.scaling)))
     gaps, centres = np.abs(points - model.centres[top.nearest]), model.original_centres
     return [
@@ -107,7 +106,7 @@ def _anomalies(model: Model, source: Source, review: Review, names: list[str]) -
             "usual": centres[j, c],
         }
         for row, score, label, j, own, c in zip(
-            top.rows, top.scores, top.labels, top.nearest, values, gaps.argmax(axis=1), strict=True
+            review.totals.top_numbers, top.scores, top.labels, top.nearest, values, gaps.argmax(axis=1), strict=True
         )
         if score > 0
     ]

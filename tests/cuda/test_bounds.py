@@ -8,7 +8,7 @@ import pytest
 import gpukm
 from gpukm.backends.cuda import CudaBackend, arrays, device, plan
 from gpukm.backends.cuda.codes import Book
-from gpukm.sources import ArraySource, Space
+from gpukm.sources import Source, Space
 from gpukm_kernels.cuda.records import Frame
 
 pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("cupy")]
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("cupy")]
 def broken_bounds(X, centres, unit=None):
     """How many bounds and labels are wrong, over some passes as the centres wander."""
     gpu, (n, d), k = device.device(), X.shape, len(centres)
-    index = CudaBackend(gpu).index(ArraySource(X), Space(cosine=False, single=False), k)
+    index = CudaBackend(gpu).index(Source(X), Space(cosine=False, single=False), k)
     if unit:
         index.frame = Frame(arrays.upload(gpu, np.zeros(d)), unit)
     book = Book(gpu, centres, index.frame, index.screen, 3, grouped=True)

@@ -14,13 +14,13 @@ import pytest
 import gpukm
 from gpukm import cli, readiness, selection
 from gpukm.backends.cuda import device
-from gpukm.sources import ArraySource
+from gpukm.sources import Source
 from gpukm_kernels.cuda import catalogue
 
 pytestmark = pytest.mark.cuda
 SECONDS_A_STEP, EXAMINE = selection.SECONDS_A_STEP, readiness._examine
 X = generate.mixture(100, 3)
-LARGE = ArraySource(np.broadcast_to(np.float32(0), (5_000_000, 128))), selection.Job(1024, passes=30)
+LARGE = Source(np.broadcast_to(np.float32(0), (5_000_000, 128))), selection.Job(1024, passes=30)
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +79,7 @@ def test_the_check_runs_once_on_a_machine_and_needs_no_compiler(unchecked, monke
     with gpukm.limits(n_threads=2, memory="1MB"):
         assert selection.place("auto", *LARGE)[0].name == "cuda"
     assert set(catalogue.names(90)) - set(unchecked.calls) == {"direct_peak", "tensor_peak"}
-    assert selection.place("auto", ArraySource(X), selection.Job(2))[0].name == "cpu"
+    assert selection.place("auto", Source(X), selection.Job(2))[0].name == "cpu"
 
     unchecked.calls.clear()
     device._opened.cache_clear()

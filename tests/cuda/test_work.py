@@ -10,16 +10,16 @@ from gpukm import exchange
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.cuda import CudaBackend, arrays, device
 from gpukm.dataset import Dataset
-from gpukm.lloyd import StopRule, lloyd
+from gpukm.lloyd import Run, converge, lloyd
 from gpukm.partition import Partition
-from gpukm.sources import ArraySource, Block, Space
+from gpukm.sources import Block, Source, Space
 from gpukm_kernels.cuda import records
 
 pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("cupy")]
 
 
 def partition_of(X, centres, metric="euclidean"):
-    data = Dataset(ArraySource(X), Space.of(X.dtype, metric), len(centres), CudaBackend(device.device()))
+    data = Dataset(Source(X), Space.of(X.dtype, metric), len(centres), CudaBackend(device.device()))
     return Partition(data, data.as_centres(centres))
 
 
@@ -28,12 +28,13 @@ def partition_of(X, centres, metric="euclidean"):
 )
 def test_an_update_allocates_nothing_and_reads_back_one_small_record(d, dtype, metric, stand_in, small_blocks):
     X = generate.mixture(600, d).astype(dtype)
-    partition, rule = partition_of(X, X[:40], metric), StopRule(1e-4)
-    updates = lloyd(partition, 4)
-    rule.is_met(partition, next(updates))  # It measures the variance, once.
+    partition, run = partition_of(X, X[:40], metric), Run(X[:40])
+    updates = converge({run: partition}, 9, 1e-4)
+    next(updates)  # It measures the variance, once.
     for _ in range(3):
         stand_in.calls.clear()
-        assert not rule.is_met(partition, next(updates))
+        next(updates)
+        assert not run.converged
         transfers = {name: count for name, count in stand_in.calls.items() if name == "alloc" or " " in name}
         assert transfers == {"to host": 1, "bytes to host": 8 * (records.COUNTERS + 40)}
 

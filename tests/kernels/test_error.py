@@ -8,14 +8,14 @@ import pytest
 from gpukm.backends.cpu import CpuBackend, blocks
 from gpukm.backends.cpu.codes import Book
 from gpukm.backends.cpu.index import empty_bounds
-from gpukm.sources import ArraySource, Space
+from gpukm.sources import Source, Space
 from gpukm_kernels.cpu.records import TILE, Frame
 
 
 def assert_bounds_hold(X, path, frame=None):
     """Follow the centres along a path, [passes, k, d]."""
     n, k = len(X), path.shape[1]
-    index = CpuBackend().index(ArraySource(X), Space(cosine=False, single=False), k)
+    index = CpuBackend().index(Source(X), Space(cosine=False, single=False), k)
     index.frame = frame or index.frame
     book, (block,) = Book(path[0], index.frame, most_groups=3), index.blocks
     labels, group_bits, groups = book.codebook.labels, book.codebook.group_bits, len(book.codebook.group_drift)

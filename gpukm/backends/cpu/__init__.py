@@ -31,7 +31,7 @@ class CpuBackend:
         self.threads = resources.thread_count()
         self._scratch = strips.Scratch()
 
-    def run(self, job: Callable[[], T]) -> T:
+    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
         return job()
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CpuIndex:
@@ -81,7 +81,9 @@ class CpuBackend:
         return checks.largest_magnitude(rows)
 
     def blank_rows(self, values: Array, space: Space) -> Array:
-        return np.flatnonzero(~(values if space.scaling is None else self.convert(values, space)).any(axis=1))
+        return np.flatnonzero(
+            ~(np.asarray(values) if space.scaling is None else self.convert(values, space)).any(axis=1)
+        )
 
     def zero_labels(self, n: int) -> Array:
         return np.zeros(n, np.int32)

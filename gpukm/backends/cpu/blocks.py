@@ -31,6 +31,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 
 def convert(values: Array, space: Space) -> Array:
+    values = np.asarray(values)
     if _is_native(values) and not space.changes_rows:
         return frozen(values)
     return pick(values, counting(len(values)), space)[0]
@@ -38,6 +39,7 @@ def convert(values: Array, space: Space) -> Array:
 
 def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     """(rows, picks) such that rows[picks] are the wanted rows, in the space. Only those, in rising order, are read."""
+    values = np.asarray(values if len(wanted) or isinstance(values, np.ndarray) else values[:0])
     rows, picks = values, wanted
     if not _is_native(values):
         dtype, picks = float_type(values.dtype), counting(len(wanted))

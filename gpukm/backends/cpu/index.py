@@ -12,6 +12,7 @@ from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, frami
 from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
+from gpukm.lazy import LazyRows
 from gpukm.sources import Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
@@ -59,7 +60,12 @@ class CpuIndex:
         self._allocating = threading.Lock()
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
-        return pool.each(function, self.blocks, self.plan.threads)
+        def lazily(block: Block) -> T:
+            return function(block._replace(values=block.values.read_once()))
+
+        return pool.each(
+            lazily if isinstance(self.blocks[0].values, LazyRows) else function, self.blocks, self.plan.threads
+        )
 
     def empty(self, shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
         return np.empty(shape, dtype)

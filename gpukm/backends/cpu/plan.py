@@ -6,6 +6,7 @@ from gpukm import resources
 from gpukm.backends import budget
 from gpukm.backends.cpu import codes
 from gpukm.backends.cpu.blocks import padded
+from gpukm.lazy import LazyRows
 from gpukm.sources import Source
 from gpukm_kernels.cpu.records import TILE
 
@@ -26,6 +27,8 @@ CHUNK_BYTES, CHUNK_ROWS = 1 << 19, 1024
 GROUP_WORK = 128
 """The fewest products in a group that repay its bound."""
 MOST_GROUPS = 128
+READ_BYTES = 4 << 20
+"""The most in a block that comes from a file, so that it is coded while it is still in cache."""
 
 
 class Plan(NamedTuple):
@@ -46,9 +49,13 @@ def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
     cache = budget.cache_bytes(source)
 
-    limit = resources.memory_limit()
+    scratch = 20 * d + code_bytes + 96
+    if isinstance(source.values, LazyRows):
+        block_rows = min(block_rows, READ_BYTES // source.row_bytes)
+
+    wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
+    limit = resources.memory_limit() or resources.tight_memory(wanted, least=wanted - n * cache)
     if limit is not None:
-        scratch = 20 * d + code_bytes + 96
         spare = budget.spare_bytes(source, k, limit, reserved, TILE * scratch)
         threads = max(1, min(threads, spare // 4 // (TILE * scratch + 32 * k * d)))
         block_rows = min(block_rows, spare // 4 // threads // scratch)

@@ -8,7 +8,7 @@ from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.index import workspace
 from gpukm.backends.cpu.strips import in_form
 from gpukm.backends.seam import Search, Strip
-from gpukm.sources import PLAIN, Array, ArraySource
+from gpukm.sources import PLAIN, Array, Source
 from gpukm_kernels.cpu import coding, neighbours
 from gpukm_kernels.cpu.records import Heaps
 
@@ -27,7 +27,7 @@ def search_in(strip: Strip, ids: Array) -> Search:
 def screened_search(strip_values: Array, ids: Array, form: int) -> Search:
     """By the screen of K-means, and the reference distance for the few rows that it leaves."""
     y = in_form(strip_values, form)
-    frame, centres = frame_around(ArraySource(y), PLAIN), y.astype(np.float64)
+    frame, centres = frame_around(Source(y), PLAIN), y.astype(np.float64)
     book = Book(centres, frame, GROUPS, grouped=False)
     book.aim(centres)
 

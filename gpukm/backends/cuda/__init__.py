@@ -45,15 +45,19 @@ class CudaBackend:
         self.device, self._adder = device, Adder(device)
         self._usable = min(int(USABLE_SHARE * device.total_bytes), resources.memory_limit() or device.total_bytes)
 
-    def run(self, job: Callable[[], T]) -> T:
+    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
         shortage = ""
         with self.device.current():
+            if not repeatable:
+                self._usable = min(self._usable, int(USABLE_SHARE * self.device.free_bytes()))
             while True:
                 try:
                     result = job()
                     self.device.stream().synchronize()
                     return result
                 except DeviceFull as error:
+                    if not repeatable:
+                        raise
                     shortage = str(error)  # Leaving this clause frees the job's arrays.
                 except TooLittleMemory as error:
                     if self._usable == resources.memory_limit():

@@ -116,6 +116,13 @@ def device(number: int | None = None) -> Device:
     return _opened(cupy.cuda.runtime.getDevice() if number is None else number)
 
 
+def device_for(place: int) -> Device:
+    """For the rank with this place on its node. Ranks that each see one GPU take that."""
+    import cupy
+
+    return _opened(place % cupy.cuda.runtime.getDeviceCount())
+
+
 def borrow(array: Any) -> Any:
     """A CuPy view of any library's device array. Through DLPack, the current stream waits for the array's own."""
     import cupy

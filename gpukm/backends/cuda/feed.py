@@ -35,7 +35,7 @@ class _Sender:
         """Start when the event `released` has passed. Later work on the current stream waits for the rows."""
         self._stream.wait_event(released)
         for start in range(0, len(values), self._rows):
-            part, (buffer, sent) = values[start : start + self._rows], next(self._buffers)
+            part, (buffer, sent) = np.asarray(values[start : start + self._rows]), next(self._buffers)
             sent.synchronize()
             staged = buffer.view(self._dtype)[: part.size].reshape(part.shape)
             count = max(1, min(resources.thread_count(), staged.nbytes // COPY_BYTES))

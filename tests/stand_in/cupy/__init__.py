@@ -236,6 +236,7 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000,
         getDevice=lambda: 0,
+        getDeviceCount=lambda: 2,
         getDeviceProperties=lambda _: {
             "name": b"PTX on a CPU",
             "major": card.chip // 10,

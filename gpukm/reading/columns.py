@@ -1,0 +1,161 @@
+"""Choosing a table's features, and never an identifier."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukm import checks
+from gpukm.reading import cells
+from gpukm.reading.options import Options
+
+NUMBERS, EMPTY, LIST, OTHER = range(4)
+"""What a column holds, by its type or its first cells."""
+
+_ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "pk"}
+_CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "postalcode", "plz", "phone", "telephone", "ssn", "isbn", "sku"}
+_ID_NAMES = re.compile(r"(customer|user|client|account|order|product|item|row|record|member)(id|no|number)")
+_INDEX_NAMES = re.compile(r"unnamed0|index|indexlevel\d+|row|rownames?|rownum")
+
+
+class Column(NamedTuple):
+    name: str
+    kind: int
+    is_single: bool = False
+    width: int = 0
+    """Of its lists."""
+    is_whole: bool = False
+    """Its first cells are whole numbers of three digits or more, as codes are."""
+
+    @classmethod
+    def of_text(cls, name: str, sample: list[str]) -> "Column":
+        filled = [cell.strip() for cell in sample if not cells.is_missing(cell)]
+        kind = EMPTY if not filled else NUMBERS if cells.are_numbers(filled) else OTHER
+        return cls(name, kind, is_whole=all(map(str.isdecimal, filled)) and max(map(len, filled), default=0) > 3)
+
+
+class Choice(NamedTuple):
+    features: list[str]
+    width: int
+    """If not 0, the one feature is lists of this length."""
+    id: str | None
+    dtype: Any
+    left_out: dict[str, str]
+    """With the reason for each."""
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.features[0]}[{at}]" for at in range(self.width)] if self.width else self.features
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+", name)]
+
+
+def _is_id(name: str) -> bool:
+    return bool(_ID_WORDS.intersection(_words(name)) or _ID_NAMES.fullmatch("".join(_words(name))))
+
+
+def _is_code(name: str) -> bool:
+    words = _words(name)
+    # "phone" is a code, and "phone_minutes" is not.
+    while len(words) > 1 and words[-1] in ("code", "number", "no", "num", "nr", "5"):
+        if words[-2:] == ["post", "code"]:
+            return True
+        words = words[:-1]
+    return bool(_CODE_WORDS.intersection(words[-1:]) or _INDEX_NAMES.fullmatch("".join(_words(name))))
+
+
+def choose(tables: dict[str, list[Column]], has_names: bool, options: Options) -> Choice:
+    """For files with these columns, which are matched by name."""
+    found: dict[str, Column] = {}
+    for place, columns in tables.items():
+        if len(own := {column.name: column for column in columns}) < len(columns):
+            names = [column.name for column in columns]
+            raise ValueError(
+                f"{place} has two columns named {next(n for n in own if names.count(n) > 1)!r}: rename one"
+            )
+        for name, column in own.items():
+            found[name] = _joined(found.get(name, column), column)
+
+    def known(given: Any) -> str:
+        name, names = str(given).strip(), list(found)
+        if name not in found and name.isdecimal() and int(name) < len(names) and not options.for_model:
+            return names[int(name)]
+        if name not in found:
+            owner = "the model's column" if options.for_model else "a column"
+            raise ValueError(f"{next(iter(tables))} lacks {owner} {name!r}: it has {listed(list(map(repr, names)))}")
+        return name
+
+    wanted, key = options.columns, None if options.id is None else known(options.id)
+    if options.for_model and wanted and (match := re.fullmatch(r"(.*)\[0\]", wanted[0])) and wanted[0] not in found:
+        wanted = [match[1]]
+    excluded = set(map(known, options.exclude))
+    if wanted is None:
+        left_out = {name: why for name, column in found.items() if (why := _reason(column, key, excluded))}
+        features = [name for name in found if name not in left_out]
+        if lists := [name for name in features if found[name].kind == LIST]:
+            left_out |= {name: "not mixed with lists" for name in features if name not in lists}
+            features = lists
+        if not has_names and options.header is None and key is None and not excluded:
+            _check_unnamed([found[name] for name in features], next(iter(tables)))
+    else:
+        features, left_out = [name for name in dict.fromkeys(map(known, wanted)) if name not in excluded], {}
+    if key in features:
+        raise ValueError(f"{key!r} cannot be both the id and one of the columns")
+    key = key or next((name for name in found if _is_id(name) and name not in features), None)
+    return _checked(tables, [found[name] for name in features], key, left_out, options)
+
+
+def _joined(a: Column, b: Column) -> Column:
+    is_single = all(column.is_single or column.kind == EMPTY for column in (a, b)) and (a.is_single or b.is_single)
+    kind = a.kind if b.kind == EMPTY else b.kind if a.kind == EMPTY else min(a.kind, b.kind)
+    return Column(a.name, kind, is_single, a.width or b.width, a.is_whole or b.is_whole)
+
+
+def _reason(column: Column, key: str | None, excluded: set[str]) -> str:
+    if column.name == key or column.name in excluded:
+        return "the id" if column.name == key else "excluded"
+    if _is_id(column.name) or _is_code(column.name):
+        return "an identifier, by its name"
+    return "not numbers" if column.kind == OTHER else "empty" if column.kind == EMPTY and _is_unnamed(column) else ""
+
+
+def _is_unnamed(column: Column) -> bool:
+    return column.name.startswith("unnamed ")
+
+
+def _check_unnamed(features: list[Column], place: str) -> None:
+    if suspects := [column.name for column in features if column.is_whole]:
+        raise ValueError(
+            f"{place} has no header, so nothing says whether the whole numbers in {listed(suspects)} are ids or "
+            "postcodes: name such columns with --id and --exclude, or pass --no-header to use them all"
+        )
+
+
+def _checked(
+    tables: dict[str, list[Column]], features: list[Column], key: str | None, left_out: dict[str, str], options: Options
+) -> Choice:
+    names, place = [column.name for column in features], next(iter(tables))
+    if not features:
+        reasons = listed([f"{name!r} ({why})" for name, why in left_out.items()])
+        raise ValueError(f"{place} has no column of numbers to cluster by. Left out: {reasons or 'all'}")
+    width = max(column.width for column in features)
+    if len(features) > 1 and any(column.kind == LIST for column in features):
+        raise ValueError(f"a column of lists must be the only feature: choose one of {listed(names)} with --columns")
+    if features[0].kind == LIST and not width:
+        raise ValueError(f"the first rows of {place} have no values in column {names[0]!r}")
+    if max(width, len(names)) > checks.MOST_COLUMNS:
+        raise ValueError(f"{place} has {max(width, len(names)):,} columns, and the limit is {checks.MOST_COLUMNS:,}")
+    for place, columns in tables.items():
+        if lacking := {*names, *filter(None, [key])} - {column.name for column in columns}:
+            raise ValueError(
+                f"{place} lacks {listed(sorted(map(repr, lacking)))}, which other files have: see --exclude"
+            )
+    is_single = all(column.is_single for column in features)
+    return Choice(names, width, key, np.dtype(options.dtype or (np.float32 if is_single else np.float64)), left_out)
+
+
+def listed(items: Sequence[str], most: int = 12) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

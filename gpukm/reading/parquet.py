@@ -1,0 +1,116 @@
+"""Parquet files, with columns of numbers or one of lists."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from gpukm import resources
+from gpukm.reading import cells
+from gpukm.reading.columns import LIST, NUMBERS, OTHER, Choice, Column
+from gpukm.reading.options import Options
+from gpukm.reading.storage import File
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell
+
+CHUNK_BYTES, SAMPLE_ROWS = 8 << 20, 1000
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+
+
+def _is_number(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+class ParquetTable:
+    has_names = True
+
+    def __init__(self, file: File, options: Options) -> None:
+        self.file, self._options = file, options
+        self.notes: list[str] = []
+        with self._opened() as opened:
+            fields = list(opened.schema_arrow)
+            sampled = [field.name for field in fields if _is_text(field.type) or isinstance(field.type, _LISTS)]
+            first = next(opened.iter_batches(SAMPLE_ROWS, columns=sampled), None) if sampled else None
+            self.columns = [self._column(field, first) for field in fields]
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
+            with pyarrow.parquet.ParquetFile(self.file.path, **options) as opened:
+                yield opened
+        except (OSError, pa.ArrowException) as error:
+            self.file.check()
+            raise ValueError(f"{self.file} is truncated, damaged or not a Parquet file: {error}") from error
+        self.file.check()
+
+    @staticmethod
+    def _column(field: Any, first: Any) -> Column:
+        kind, name = field.type, field.name
+        if _is_text(kind):
+            return Column.of_text(name, [] if first is None else [cell or "" for cell in first[name].to_pylist()])
+        if isinstance(kind, _LISTS) and _is_number(kind.value_type):
+            lengths = [] if first is None else [len(cell) for cell in first[name][:50].to_pylist() if cell]
+            return Column(name, LIST, kind.value_type in (pa.float16(), pa.float32()), width=max(lengths, default=0))
+        if pa.types.is_null(kind):
+            return Column.of_text(name, [])
+        return Column(name, NUMBERS if _is_number(kind) else OTHER, kind in (pa.float16(), pa.float32()))
+
+    def tasks(self, choice: Choice) -> Iterator[Task]:
+        size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
+        wanted, row = list(dict.fromkeys([*choice.features, *filter(None, [choice.id])])), 0
+        with self._opened() as opened:
+            for batch in opened.iter_batches(max(1, size // (8 * len(choice.names))), columns=wanted):
+                yield functools.partial(self._converted, batch, row, choice)
+                row += len(batch)
+
+    def _converted(self, batch: Any, row: int, choice: Choice) -> Chunk:
+        if choice.width:
+            values = self._from_lists(batch[choice.features[0]], row, choice)
+        else:
+            values = as_matrix([self._numbers(batch[name], name, row) for name in choice.features], choice.dtype)
+        if not (np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))):
+            for at, column in np.argwhere(np.isinf(values) if self._options.allows_missing else ~np.isfinite(values))[
+                :1
+            ]:
+                is_missing = np.isnan(values[at, column])
+                refuse_cell(
+                    f"{self.file}, row {row + at}", choice.names[column], "" if is_missing else "inf", is_missing
+                )
+        return Chunk(values, batch[choice.id] if choice.id else None)
+
+    def _numbers(self, column: Any, name: str, row: int) -> Any:
+        if _is_text(column.type):
+            texts = [cell or "" for cell in column.to_pylist()]
+            for at, cell in enumerate(texts):
+                if not (cells.is_missing(cell) or cells.is_number(cell)):
+                    refuse_cell(f"{self.file}, row {row + at}", name, cell, is_missing=False)
+            return pa.array([None if cells.is_missing(cell) else float(cell) for cell in texts], pa.float64())
+        if pa.types.is_floating(column.type):
+            return column
+        try:
+            return column.cast(pa.float64(), safe=False)
+        except pa.ArrowException as error:
+            raise ValueError(f"{self.file}, column {name!r} holds {column.type}, and not numbers") from error
+
+    def _from_lists(self, column: Any, row: int, choice: Choice) -> Any:
+        import pyarrow.compute
+
+        lengths = pyarrow.compute.list_value_length(column).fill_null(0).to_numpy()
+        if len(odd := np.flatnonzero((lengths != choice.width) & (lengths != 0))):
+            raise ValueError(
+                f"{self.file}, row {row + odd[0]}, column {choice.features[0]!r} has {lengths[odd[0]]} values, "
+                f"and others have {choice.width}"
+            )
+        values = np.full((len(column), choice.width), np.nan, choice.dtype)
+        values[lengths > 0] = as_matrix([self._numbers(column.flatten(), "", row)], choice.dtype).reshape(
+            -1, choice.width
+        )
+        return values

@@ -1,0 +1,171 @@
+"""CSV and TSV files. Arrow parses a few megabytes to a thread. What it refuses is read again, to name the cell."""
+
+import csv
+import functools
+import io
+import itertools
+import lzma
+import re
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from gpukm import resources
+from gpukm.reading import cells, layout
+from gpukm.reading.columns import Choice, Column
+from gpukm.reading.options import Options
+from gpukm.reading.storage import File
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell
+
+CHUNK_BYTES, SAMPLE_BYTES, LONGEST_LINE = 4 << 20, 1 << 18, 1 << 25
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
+
+
+class TextTable:
+    def __init__(self, file: File, options: Options) -> None:
+        self.file, self._options, sample = file, options, b""
+        for chunk in self._chunks(SAMPLE_BYTES):
+            if (sample := sample + chunk).count(b"\n") > 3 + (options.skip_rows or 0) or len(sample) > LONGEST_LINE:
+                break
+        self._layout = layout.find(self._decoded(sample), str(file), options)
+        self.has_names, self.notes = self._layout.has_header, self._layout.notes
+        self.columns = [
+            Column.of_text(name, sample) for name, sample in zip(self._layout.names, self._layout.samples, strict=True)
+        ]
+
+    def _decoded(self, chunk: bytes, line: int = 0) -> str:
+        try:
+            if b"\0" in chunk:
+                raise UnicodeDecodeError("utf-8", chunk, chunk.index(b"\0"), 0, "")
+            return chunk.decode()
+        except UnicodeDecodeError as error:
+            line += chunk.count(b"\n", 0, error.start) + 1
+            raise ValueError(
+                f"{self.file}, line {line} is not UTF-8 text: give its encoding, as in --encoding utf-16 or cp1252"
+            ) from None
+
+    def _stream(self) -> Any:
+        path = self.file.path
+        stream = pa.input_stream(lzma.open(path) if path.suffix.lower() == ".xz" else str(path))  # noqa: SIM115
+        return (
+            stream
+            if self._options.encoding == "utf-8"
+            else pa.transcoding_input_stream(stream, self._options.encoding, "utf-8")
+        )
+
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        """Whole records, as UTF-8."""
+        try:
+            with self._stream() as stream:
+                rest = stream.read(3).removeprefix("\ufeff".encode())
+                while piece := stream.read(max(size, len(rest))):
+                    end = _last_record_end(rest := rest + piece)
+                    if end:
+                        yield rest[:end]
+                    if len(rest := rest[end:]) > LONGEST_LINE:
+                        raise ValueError(f"{self.file} has a line longer than the limit of {LONGEST_LINE:,} bytes")
+        except UnicodeError as error:
+            raise ValueError(f"{self.file} is not {self._options.encoding} text: {error}") from error
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            self.file.check()
+            raise ValueError(f"{self.file} is truncated or damaged: {error}") from error
+        self.file.check()
+        if rest:
+            yield rest + b"\n"
+
+    def tasks(self, choice: Choice) -> Iterator[Task]:
+        samples = {name: self._layout.samples[self._layout.names.index(name)] for name in choice.features[:1000]}
+        decimal = self._options.decimal or cells.decimal_mark(samples, self._layout.delimiter, str(self.file))
+        size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
+        line, last = 0, b""
+        for chunk in self._chunks(max(size, 1 << 12)):
+            if line < self._layout.lines:
+                skipped = chunk.splitlines(keepends=True)[: self._layout.lines - line]
+                line, chunk = line + len(skipped), chunk[sum(map(len, skipped)) :]
+            if chunk and not chunk.isspace():
+                last = chunk
+                yield functools.partial(self._parsed, chunk, line, choice, decimal)
+            line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10)) or chunk.count(b"\r")
+        self._check_last_row(last)
+
+    def _check_last_row(self, chunk: bytes) -> None:
+        text = chunk.rstrip(b"\r\n \t" + self._layout.delimiter.encode())[-LONGEST_LINE:].rpartition(b"\n")[2]
+        for record in list(layout.records(text.decode(errors="replace"), self._layout.delimiter))[-1:]:
+            for cell, column, sample in zip(record.cells, self.columns, self._layout.samples, strict=False):
+                if _TOTAL.fullmatch(cell.strip()) and sample.count(cell) <= 1 and self._options.columns is None:
+                    raise ValueError(
+                        f"the last row of {self.file} has {cell!r} in column {column.name!r}, so it seems to sum up "
+                        "the others: remove it, or if it is data, name the --columns"
+                    )
+
+    def _parsed(self, chunk: bytes, line: int, choice: Choice, decimal: str) -> Chunk:
+        """`line` counts those before the chunk."""
+        try:
+            return self._converted(chunk, choice, decimal)
+        except pa.ArrowInvalid as error:
+            problem: Exception = error
+        # Blank rows, padded cells and bad ones are rare enough to be found by the slow way.
+        tidy = io.StringIO()
+        rows = self._checked_rows(self._decoded(chunk, line), line, choice, decimal)
+        csv.writer(tidy, delimiter=self._layout.delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
+        try:
+            return self._converted(tidy.getvalue().encode() or b"\n", choice, decimal, is_tidy=True)
+        except pa.ArrowInvalid:
+            raise ValueError(f"{self.file} cannot be read after line {line}: {problem}") from problem
+
+    def _converted(self, chunk: bytes, choice: Choice, decimal: str, is_tidy: bool = False) -> Chunk:
+        names, is_quoted = self._layout.names, b'"' in chunk
+        types = {**dict.fromkeys(choice.features, pa.float64()), **({choice.id: pa.string()} if choice.id else {})}
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(chunk),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=is_quoted),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=cells.MISSING, decimal_point=decimal
+            ),
+        )
+        values = as_matrix([table[name] for name in choice.features], choice.dtype)
+        if not is_tidy:
+            is_sound = np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))
+            if not is_sound and self._options.allows_missing:
+                is_sound = not (np.isinf(values).any() or np.isnan(values).all(axis=1).any())
+            if not is_sound or (is_quoted and len(table) < chunk.count(b"\n")):  # A stray quote swallows lines.
+                raise pa.ArrowInvalid("a cell needs a closer look")
+        return Chunk(values, table[choice.id].combine_chunks() if choice.id else None)
+
+    def _checked_rows(self, text: str, line: int, choice: Choice, decimal: str) -> Iterator[list[str]]:
+        names, limit = self._layout.names, float(np.finfo(choice.dtype).max)
+        places, last = list(itertools.compress(range(len(names)), map(set(choice.features).__contains__, names))), 0
+        try:
+            for last, row in layout.records(text, self._layout.delimiter, strict=True):
+                where = f"{self.file}, line {line + last}"
+                if len(row) != len(names):
+                    self._refuse_row(row, where)
+                for at in places:
+                    cell = row[at] = row[at].strip()
+                    if cell in cells.MISSING:
+                        if not self._options.allows_missing:
+                            refuse_cell(where, names[at], cell, is_missing=True)
+                    elif not (cells.is_number(cell, decimal) and abs(float(cell.replace(decimal, "."))) <= limit):
+                        refuse_cell(where, names[at], cell, is_missing=False)
+                yield row
+        except csv.Error as error:
+            raise ValueError(f"{self.file} has a stray or unclosed quote after line {line + last}: {error}") from error
+
+    def _refuse_row(self, row: list[str], where: str) -> NoReturn:
+        start = self._layout.delimiter.join(row)[:60]
+        raise ValueError(f"{where} has {len(row)} cells, and the table has {len(self._layout.names)}: {start!r}")
+
+
+def _last_record_end(text: bytes) -> int:
+    """After the last line end that is outside quotes, or after the last of all if none near it is."""
+    mark = b"\n" if b"\n" in text else b"\r"
+    end = last = text.rfind(mark, 0, len(text) - (mark == b"\r")) + 1
+    is_open = b'"' in text and np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord('"')) % 2
+    while is_open and end and last - end < 1 << 20:
+        start = text.rfind(mark, 0, end - 1) + 1
+        is_open, end = (is_open + text.count(b'"', start, end)) % 2, start
+    return last if is_open or (not end and len(text) > 1 << 20) else end

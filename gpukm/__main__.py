@@ -1,5 +1,3 @@
-import sys
+from gpukm.cli import start
 
-from gpukm.cli import main
-
-sys.exit(main())
+start()

@@ -33,14 +33,16 @@ class Verdicts(NamedTuple):
     """The cluster that each score is measured from."""
 
 
-def verdicts(model: Model, source: Source, backend: str) -> Iterator[Verdicts]:
-    """For all the rows, a chunk at a time."""
+def verdicts(model: Model, source: Source, backend: str, known: Array | None = None) -> Iterator[Verdicts]:
+    """For all the rows, a chunk at a time. Their labels may be known already."""
     kept, spreads = counted_clusters(model)
     own, places = Predictor.of(model, backend), np.where(kept, np.cumsum(kept) - 1, -1)
     strict = Predictor(model.centres[kept], model.settings.metric, backend, scaling.unclipped(model.scaling))
     for block in source.blocks(min(CHUNK_ROWS, max(1, (resources.memory_limit() or 1 << 62) // 256))):
         with checks.counting_from(block.start):
-            labels, distances = own.assignments(block.values)
+            labels, distances = own.assignments(
+                block.values, None if known is None else known[block.start : block.stop]
+            )
         nearest, reaches = places.take(labels), distances.copy()
         # A row is measured again if its centre does not count, or if clipping has hidden how far out it lies.
         again = np.flatnonzero((nearest < 0) | scaling.is_clipped(model.scaling, block.values))
@@ -58,14 +60,14 @@ def scores(model: Model, source: Source, backend: str) -> Array:
 class Review:
     """A model's verdicts on some data, which are summed up as they are first read."""
 
-    def __init__(self, model: Model, data: Data, source: Source, backend: str) -> None:
-        self.model, self.data, self.source, self._backend = model, data, source, backend
+    def __init__(self, model: Model, data: Data, source: Source, backend: str, labels: Array | None = None) -> None:
+        self.model, self.data, self.source, self._backend, self._labels = model, data, source, backend, labels
         self._sums: tuple[Array, Verdicts, int] | None = None
 
     def __iter__(self) -> Iterator[Verdicts]:
         sizes, far = np.zeros(len(self.model.centres), np.int64), 0
         top = Verdicts(*(np.empty(0, dtype) for dtype in (np.int64, np.int32, float, float, np.int64)))
-        for chunk in verdicts(self.model, self.source, self._backend):
+        for chunk in verdicts(self.model, self.source, self._backend, self._labels):
             sizes += np.bincount(chunk.labels, minlength=len(sizes))
             top, far = _highest(top, _highest(chunk)), far + int(np.count_nonzero(chunk.scores > FAR))
             yield chunk

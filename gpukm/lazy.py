@@ -16,6 +16,12 @@ def chunk_bytes() -> int:
     return min(CHUNK_BYTES, (resources.memory_limit() or 1 << 62) // (16 * resources.thread_count()) + 1)
 
 
+def chunks(rows: Any) -> Iterator[slice]:
+    """Of any rows, each small enough to be worked on whole."""
+    step = max(1, chunk_bytes() // (rows.shape[1] * rows.dtype.itemsize))
+    return (slice(start, min(start + step, len(rows))) for start in range(0, len(rows), step))
+
+
 class Part(NamedTuple):
     n: int
     read: Callable[[int, int], np.ndarray]
@@ -61,10 +67,6 @@ class LazyRows:
         if self._kept is not None:
             self._kept[:] = [rows]
         return np.array(rows, dtype, copy=copy or None)
-
-    def chunks(self) -> Iterator[slice]:
-        step = max(1, chunk_bytes() // (self.shape[1] * self.dtype.itemsize))
-        return (slice(start, min(start + step, len(self))) for start in range(0, len(self), step))
 
     def _read(self, start: int, stop: int) -> np.ndarray:
         start, stop, pieces = start + self._start, stop + self._start, []

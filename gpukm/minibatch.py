@@ -18,12 +18,14 @@ from gpukm.reading.data import Data
 from gpukm.settings import Settings, check_count
 from gpukm.sources import Source
 
-FIRST_ROWS, FIRST_ROWS_A_CENTRE, FIRST_UPDATES = 16384, 48, 12
-"""The first batch, which gets a fit of its own."""
+FIRST_ROWS, FIRST_ROWS_A_CENTRE, FIRST_UPDATES = 16384, 10, 6
+FIRST_WORK = 1 << 29
+"""The first batch, which gets a fit of its own, has fewer rows if a pass would have more products than this."""
 REFINED_WORK = 1 << 25
 """That fit is refined if a pass over it has no more products than this."""
-ROWS, ROWS_A_CENTRE = 1 << 17, 1024
-"""`fit` ends when the centres are the means of this many rows, whose chance errors add 0.1% to the SSE."""
+ROWS, ROWS_A_CENTRE, MOST_PASSES = 1 << 17, 1024, 2
+"""`fit` ends when the centres are the means of this many rows, whose chance errors add 0.1% to the SSE, or after
+so many passes' worth."""
 
 
 class MiniBatchKMeans(Centres):
@@ -37,11 +39,11 @@ class MiniBatchKMeans(Centres):
     n_clusters, init, n_init, random_state, metric, backend
         As in `KMeans`, for the first batch.
     max_iter : int, default=100
-        The most passes' worth of rows that `fit` takes in.
+        The most passes' worth of rows that `fit` takes in. It never needs more than 2.
     batch_size : int, default=1024
         The fewest rows in a batch of `fit`.
     init_size : int, optional
-        The rows in the first batch. By default 48 for each cluster, and at least 16,384.
+        The rows in the first batch. By default up to 16,384, and at least 10 for each cluster.
     tol : float, default=0
         `fit` also ends when a batch's summed squared shift of the centres is at most this times the mean variance.
     reassignment_ratio : float, default=0.01
@@ -96,9 +98,10 @@ class MiniBatchKMeans(Centres):
         with found.in_use():
             source, k = found.source(sample_weight), int(self.n_clusters)
             n, stream = source.total, Stream(seed := resolve_seed(self.random_state))
-            seen = min(n, max(k, self.init_size or max(FIRST_ROWS, FIRST_ROWS_A_CENTRE * k)))
+            usual = max(FIRST_ROWS_A_CENTRE * k, min(FIRST_ROWS, FIRST_WORK // (k * (source.row_bytes // 4 + 24))))
+            seen = min(n, max(k, self.init_size or usual))
             fitted, steps = self._first(_batch(source, seen, stream.child(0)), seed), 1
-            enough = min(self.max_iter * n, max(ROWS, ROWS_A_CENTRE * k)) if seen < n else 0
+            enough = min(min(self.max_iter, MOST_PASSES) * n, max(ROWS, ROWS_A_CENTRE * k)) if seen < n else 0
             while seen < enough:
                 batch = _batch(source, min(n, max(self.batch_size, min(seen, enough - seen))), stream.child(steps))
                 fitted, is_settled = _take_in(fitted, batch, float(self.tol))

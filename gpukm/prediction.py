@@ -1,5 +1,6 @@
 """Applying centres to rows."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -37,9 +38,9 @@ class Predictor:
     def sse(self, source: Source) -> float:
         return self._run(self._sse, source)
 
-    def assignments(self, rows: Array) -> tuple[Array, Array]:
-        """Each row's label and its distance to that centre, on the host."""
-        return self._run(self._assignments, Source(rows))
+    def assignments(self, rows: Array, labels: Array | None = None) -> tuple[Array, Array]:
+        """Each row's label, unless those are known, and its distance to that centre. Both are on the host."""
+        return self._run(functools.partial(self._assignments, known=labels), Source(rows))
 
     def _run(self, job: Callable[[Backend, Source], T], source: Source) -> T:
         k, d = self._centres.shape
@@ -67,13 +68,14 @@ class Predictor:
 
         return label
 
-    def _assignments(self, backend: Backend, source: Source) -> tuple[Array, Array]:
+    def _assignments(self, backend: Backend, source: Source, known: Array | None) -> tuple[Array, Array]:
         n = source.shape[0]
         index = backend.index(source, self._space, len(self._centres), reserved=8 * n)
         label, labels = self._labeller(backend, index), np.empty(n, np.int32)
 
         def measure(block: Block) -> Array:
-            labels[block.start : block.stop] = found = label(block)
+            own = slice(block.start, block.stop)
+            labels[own] = found = label(block) if known is None else backend.own(known[own])
             squares = backend.residuals(backend.convert(block.values, self._space), self._centres, found)
             return np.sqrt(np.asarray(squares))
 

@@ -17,7 +17,7 @@ from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm.sparse import SparseRows
 from gpukm_kernels.scalar.mapping import FIELDS, HIGH, LOGGED, LOW, OFFSET, SPREAD
 
-BLOCK_VALUES = 1 << 17
+BLOCK_VALUES = 1 << 18
 SAMPLE_ROWS, SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1 << 16, 1 << 21, 1 << 10
 """The rows that "auto" takes its percentiles from."""
 SKEW = 3.5
@@ -93,8 +93,10 @@ def _beyond(table: Array, values: Array) -> Array:
 def _may_clip(table: Array, values: Array) -> Array:
     """The numbers of the rows that come near the bounds, found in the original units."""
     inside = undo(table, np.array([[CLIPS[0]], [CLIPS[1]]]) * np.full(table.shape[1], 0.999))
-    cells = np.flatnonzero((values < inside[0]) | (values > inside[1]))
-    return np.unique(cells // table.shape[1])
+    ends = CpuBackend().column_ends(_mapped(values, None), None)
+    if ends is not None and (-ends[0] >= inside[0]).all() and (ends[1] <= inside[1]).all():
+        return np.empty(0, np.int64)
+    return np.unique(np.flatnonzero((values < inside[0]) | (values > inside[1])) // table.shape[1])
 
 
 def is_clipped(table: Array | None, values: Array) -> Array:
@@ -160,18 +162,22 @@ class _Columns:
 
     def _extremes(self, block: Block) -> Array:
         """Minus each column's least value, its greatest, and in a third row the heaviest weight."""
-        values = self._host.convert(block.values, PLAIN)
-        checks.largest_in(block._replace(values=values))
-        columns = np.ascontiguousarray((values if block.weights is None else values[block.weights > 0]).T)
-        heaviest = np.full(self._d, 1.0 if block.weights is None else block.weights.max())
-        return np.array([-columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf), heaviest])
+        ends = self._host.column_ends(self._host.convert(block.values, PLAIN), block.weights)
+        if ends is None or not ends.max() < checks.LARGEST_SUM**0.25:
+            checks.largest_in(block)
+        assert ends is not None
+        return np.vstack([ends, np.full(self._d, 1.0 if block.weights is None else block.weights.max())])
 
     def _percentiles(self, ends: Array) -> Array:
         _, values, weights = fixed_sample(self._source)
         if weights is not None and not weights.any():
             values, weights = ends, None
         groups = (self._host.convert(values[:, first : first + 16], PLAIN) for first in range(0, self._d, 16))
-        marks = [np.quantile(group, SHARES, axis=0, method="inverted_cdf", weights=weights) for group in groups]
+        if weights is None:  # The same values, several times sooner.
+            places = np.quantile(np.arange(len(values)), SHARES, method="inverted_cdf").astype(int)
+            marks = [np.sort(np.ascontiguousarray(group.T))[:, places].T for group in groups]
+        else:
+            marks = [np.quantile(group, SHARES, axis=0, method="inverted_cdf", weights=weights) for group in groups]
         return np.concatenate(marks, axis=1, dtype=np.float64) + 0.0
 
     def _standardising(self, table: Array, ends: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What each rank does in the MPI tests. It asserts for itself, and the first prints the name of each part that passed."""
+"""What each rank does in the MPI tests. It asserts for itself, and the first names each part that passed."""
 
 import contextlib
 import sys
@@ -72,7 +72,7 @@ def errors():
         gpukm.KMeans(0 if is_last else 3).fit(X, comm=COMM)
     with pytest.raises((ZeroDivisionError, RuntimeError)):
         gpukm.KMeans(3).fit(X, comm=COMM, callback=fail)
-    with pytest.raises(ValueError, match="no rank has any rows|no rows"):
+    with pytest.raises(ValueError, match=r"no rank has any rows|no rows"):
         gpukm.KMeans(3).fit(X[:0], comm=COMM)
     for rows, options, cause in [
         (X[:, : 3 - is_last], {}, "rows differ"),

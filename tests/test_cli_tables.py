@@ -133,7 +133,7 @@ def test_a_full_disk_leaves_the_earlier_results_and_checkpoint_whole(run):
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
     for size, name in ((300, "checkpoint.npz"), (5000, "labels.csv")):
         done = subprocess.run(
-            [sys.executable, "-m", "gpukm", *"fit t.csv -k 4 -o out --checkpoint".split()],
+            [sys.executable, "-m", "gpukm", *["fit", "t.csv", "-k", "4", "-o", "out", "--checkpoint"]],
             preexec_fn=lambda size=size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
             capture_output=True,
             text=True,

@@ -33,6 +33,7 @@ FEATURES = ["age", "income", "visits"]
 @pytest.fixture(autouse=True)
 def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(text, "PLAIN_BYTES", 0)
 
 
 def _vecs(path, rows):
@@ -169,6 +170,8 @@ SAVED = {
     "padded title": "Customers,,,,,\n,,,,,\n" + _lines(),
     "no last line end": _lines().rstrip(),
     "trailing delimiter": _lines(lineterminator=",\n"),
+    "empty column": _lines(TABLE.assign(notes="")),
+    "no quotes": _lines(TABLE.assign(name="Zoë", notes=""), sep=";", decimal=",", lineterminator="\r\n"),
     "pandas index": TABLE.to_csv(),
     "line ends in cells": _lines(TABLE.assign(name="two\nlines")),
     "row numbers": _lines(TABLE.assign(n=np.arange(1, len(TABLE) + 1))),
@@ -213,6 +216,7 @@ def _with(row, column, cell):
         (_lines(TABLE.assign(ref=7 * np.arange(400))), "'ref' may be an identifier.*in order", {"exclude": ["ref"]}),
         (_lines(TABLE.assign(ref=np.arange(400) * 7 % 400 + 50)), "'ref'.*fill most", {"columns": FEATURES}),
         (_lines(TABLE[["name", "postcode"]]), "no column of numbers.*'postcode' .an identifier", None),
+        ("a,b\n" + "1.5,\n" * 2000 + "1.5,2\n", "line 2002, column 'b' has '2' after being empty", None),
         (_lines(TABLE[:0]), "no rows", None),
         ("400.5,401.5,402.5\n1.5,0.5,2\n", "header or a row of data", None),
     ],

@@ -1,8 +1,10 @@
 """The `gpukm` command. It never imports scikit-learn, which would double its start-up time."""
 
+import gc
 import json
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import gpukm
 from gpukm import mpi, reducers
@@ -11,6 +13,14 @@ from gpukm.progress import Stopped
 
 REQUEUE, INTERRUPTED = 75, 130
 """The first is EX_TEMPFAIL."""
+
+
+def start() -> NoReturn:
+    """As a program. Nothing that it has loaded is garbage, and looking through it all at the end takes 0.2 s."""
+    gc.freeze()
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

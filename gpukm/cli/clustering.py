@@ -52,7 +52,10 @@ def fit(args: Namespace) -> tuple[Summary, str]:
             result = fitting.fit(source, settings, args.seed, None, sys.stderr.isatty(), checkpoint, args.sample)
         result = result._replace(model=result.model._replace(columns=data.columns, fills=data.fills))
         summary = results.summarise(result, time.perf_counter() - began, args.reducer)
-        review, notes = anomalies.Review(result.model, data, source, args.backend), _notes(result.model, data, source)
+        review, notes = (
+            anomalies.Review(result.model, data, source, args.backend, result.labels),
+            _notes(result.model, data, source),
+        )
         outputs = _labels(data, result.labels, review) | {MODEL: functools.partial(model.write, result.model)}
         if data.columns:
             from gpukm.cli import labels
@@ -108,9 +111,9 @@ def predict(args: Namespace) -> tuple[Summary, str]:
         results.check_holds_no(job, args.output)
     data = _read(args, [LABELS, SUMMARY, *TABLES], saved)
     predictor, k, source = Predictor.of(saved, args.backend), len(saved.centres), data.source(None, args.reducer)
-    review = anomalies.Review(saved, data, source, args.backend)
     with data.in_use():
         labels = predictor.labels(data.values) if len(data.values) else np.empty(0, np.int32)
+    review = anomalies.Review(saved, data, source, args.backend, labels)
     sizes = args.reducer.sum(results.sizes(labels, k)).tolist()
     summary = {
         "k": k,

@@ -12,13 +12,14 @@ import numpy as np
 
 import gpukm
 from gpukm import fitting
+from gpukm.backends.cpu import blocks
 from gpukm.cli.results import Summary
 from gpukm.prediction import Predictor
 from gpukm.settings import INITS, METRICS, Settings
 from gpukm.sources import Source
 from gpukm.sparse import SparseRows
 from gpukm_kernels import folders
-from gpukm_kernels.cpu import compiler
+from gpukm_kernels.cpu import compiler, decimals
 from gpukm_kernels.cuda import catalogue
 
 
@@ -50,6 +51,8 @@ def _use_every_cpu_kernel() -> None:
     """Each is compiled for the few kinds of array that reach it, and these jobs bring them all."""
     import scipy.sparse
 
+    line, roles = blocks.frozen(np.array([49, 10], np.uint8)), np.zeros(1, np.int64)
+    decimals.parse(line, 44, 46, roles, np.empty((1, 1)), np.empty(0, np.uint8), np.empty(2, np.int32))
     values = np.random.default_rng(0).integers(3, size=(200, 10))
     for dtype in (np.float16, np.float32, np.float64):
         packed = values.astype(dtype)

@@ -128,7 +128,7 @@ def _arrays(files: list[File], options: Options, reducer: Reducer) -> Data:
     dtype = options.dtype or np.result_type(*(own.dtype for own in dense)).newbyteorder("=")
     rows, is_slow = LazyRows([own.part for own in dense], d, dtype)[share], any(own.is_slow for own in dense)
     if is_slow and options.allows_missing:
-        rows, is_slow = storage.as_lazy(storage.settled(rows, is_slow)), False
+        rows, is_slow = storage.settled(rows, is_slow), False
     rows, dropped, fills, notes = missing.mend(rows, [f"column {at}" for at in range(d)], options, reducer)
     return Data(storage.settled(rows, is_slow), files, sizes, share.start, dropped=dropped, fills=fills, notes=notes)
 

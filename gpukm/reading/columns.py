@@ -13,6 +13,9 @@ from gpukm.reading.options import Options
 NUMBERS, EMPTY, LIST, OTHER = range(4)
 """What a column holds, by its type or its first cells."""
 
+BLANK = "empty"
+"""The reason for leaving out a column whose first cells are. The rest must be too."""
+
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "pk"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "postalcode", "plz", "phone", "telephone", "ssn", "isbn", "sku"}
 _ID_NAMES = re.compile(r"(customer|user|client|account|order|product|item|row|record|member)(id|no|number)")
@@ -43,6 +46,10 @@ class Choice(NamedTuple):
     dtype: Any
     left_out: dict[str, str]
     """With the reason for each."""
+
+    @property
+    def blanks(self) -> list[str]:
+        return [name for name, why in self.left_out.items() if why == BLANK]
 
     @property
     def names(self) -> list[str]:
@@ -119,11 +126,7 @@ def _reason(column: Column, key: str | None, excluded: set[str]) -> str:
         return "the id" if column.name == key else "excluded"
     if _is_id(column.name) or _is_code(column.name):
         return "an identifier, by its name"
-    return "not numbers" if column.kind == OTHER else "empty" if column.kind == EMPTY and _is_unnamed(column) else ""
-
-
-def _is_unnamed(column: Column) -> bool:
-    return column.name.startswith("unnamed ")
+    return {OTHER: "not numbers", EMPTY: BLANK}.get(column.kind, "")
 
 
 def _check_unnamed(features: list[Column], place: str) -> None:
@@ -138,6 +141,8 @@ def _checked(
     tables: dict[str, list[Column]], features: list[Column], key: str | None, left_out: dict[str, str], options: Options
 ) -> Choice:
     names, place = [column.name for column in features], next(iter(tables))
+    if all(column.kind == EMPTY for columns in tables.values() for column in columns) and not features:
+        raise ValueError(f"{place} has no rows with any value")
     if not features:
         reasons = listed([f"{name!r} ({why})" for name, why in left_out.items()])
         raise ValueError(f"{place} has no column of numbers to cluster by. Left out: {reasons or 'all'}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.lazy import LazyRows
+from gpukm.lazy import chunks
 from gpukm.reducers import Reducer
 from gpukm.sources import Array
 
@@ -25,14 +25,14 @@ class _Run(NamedTuple):
     is_monotonic: bool
 
 
-def row_numbers(rows: LazyRows, names: list[str], file_starts: list[int], reducer: Reducer) -> list[str]:
+def row_numbers(rows: Array, names: list[str], file_starts: list[int], reducer: Reducer) -> list[str]:
     """The columns that only number the rows. Raises if another may be an identifier."""
     head = np.asarray(rows[: min(FIRST_ROWS, *file_starts[1:2], len(rows))])
     own: dict[str, _Run] = {}
     ordered = np.sort(head, axis=0)
     suspects = np.flatnonzero((head == np.rint(head)).all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0))
     for group in np.array_split(suspects, -(-len(suspects) // 4)) if len(rows) and len(suspects) else ():
-        values = np.concatenate([np.asarray(rows[chunk])[:, group] for chunk in rows.chunks()])
+        values = np.concatenate([np.asarray(rows[chunk])[:, group] for chunk in chunks(rows)])
         own |= {
             names[at]: _run(column, file_starts)
             for at, column in zip(group, values.T, strict=True)

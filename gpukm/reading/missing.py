@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm import scaling
-from gpukm.lazy import LazyRows
+from gpukm.lazy import chunks
 from gpukm.reading import storage
 from gpukm.reading.options import Options
 from gpukm.reducers import Reducer
@@ -14,20 +14,20 @@ from gpukm.sources import Array, Source
 
 
 class Mended(NamedTuple):
-    rows: LazyRows
+    rows: Array
     dropped: Array
     """The numbers that this process's dropped rows had."""
     fills: Array | None
     notes: list[str]
 
 
-def mend(rows: LazyRows, names: list[str], options: Options, reducer: Reducer) -> Mended:
+def mend(rows: Array, names: list[str], options: Options, reducer: Reducer) -> Mended:
     """NaN is a missing value."""
     none, d = np.empty(0, np.int64), rows.shape[1]
     if not options.allows_missing:
         return Mended(rows, none, None, [])
-    counts, dropped, spool = np.zeros(d, np.int64), [none], storage.Spool()
-    for chunk in rows.chunks():
+    counts, dropped, spool = np.zeros(d, np.int64), [none], storage.Spool(d, rows.dtype)
+    for chunk in chunks(rows):
         values = np.asarray(rows[chunk])
         counts += (gaps := np.isnan(values)).sum(axis=0)
         if options.missing == "drop":
@@ -41,7 +41,7 @@ def mend(rows: LazyRows, names: list[str], options: Options, reducer: Reducer) -
         if lost == n:
             raise ValueError(f"every row has a missing value, so none would be left: {places}")
         notes = [f"Dropped {lost:,} rows, which get label -1, for missing values: {places}"] * bool(lost)
-        return Mended(spool.rows(d, rows.dtype), np.concatenate(dropped), None, notes)
+        return Mended(spool.rows(), np.concatenate(dropped), None, notes)
 
     fills = options.fills if options.missing == "error" else _fills(rows, names, options.missing, reducer)
     if not counts.any():
@@ -50,7 +50,7 @@ def mend(rows: LazyRows, names: list[str], options: Options, reducer: Reducer) -
     return Mended(filled, none, fills, [f"Filled missing values: {places}"])
 
 
-def _fills(rows: LazyRows, names: list[str], policy: str | float, reducer: Reducer) -> Array:
+def _fills(rows: Array, names: list[str], policy: str | float, reducer: Reducer) -> Array:
     if not isinstance(policy, str):
         return np.full(rows.shape[1], float(policy))
     fills, sample = [], scaling.fixed_sample(Source(rows, None, reducer)).values

@@ -14,7 +14,7 @@ from gpukm.reading import cells
 from gpukm.reading.columns import LIST, NUMBERS, OTHER, Choice, Column
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
-from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
 
 CHUNK_BYTES, SAMPLE_ROWS = 8 << 20, 1000
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -65,9 +65,14 @@ class ParquetTable:
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
         size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
-        wanted, row = list(dict.fromkeys([*choice.features, *filter(None, [choice.id])])), 0
+        blanks = [column.name for column in self.columns if column.name in choice.blanks]
+        wanted, row = list(dict.fromkeys([*choice.features, *blanks, *filter(None, [choice.id])])), 0
         with self._opened() as opened:
             for batch in opened.iter_batches(max(1, size // (8 * len(choice.names))), columns=wanted):
+                for name in blanks:
+                    for at, cell in enumerate(batch[name].to_pylist() if batch[name].null_count < len(batch) else ()):
+                        if not cells.is_missing(cell or ""):
+                            refuse_late_value(f"{self.file}, row {row + at}", name, cell)
                 yield functools.partial(self._converted, batch, row, choice)
                 row += len(batch)
 

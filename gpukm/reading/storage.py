@@ -13,12 +13,13 @@ import numpy as np
 
 from gpukm import resources
 from gpukm.backends.cpu import pool
-from gpukm.lazy import LazyRows, Part
+from gpukm.lazy import LazyRows, Part, chunks
 from gpukm.progress import Progress
 from gpukm.sources import Array
 
 HELD_SHARE = 1 / 4
 """Of the available memory: the most that rows from files may take, as a fit's caches want as much again."""
+GROWTH = 24
 
 
 class File:
@@ -59,24 +60,32 @@ class File:
 class Spool:
     """Chunks of rows, in memory if all fit, and else in a scratch file that has no name to leave behind."""
 
-    def __init__(self) -> None:
-        self._held: list[Array] = []
-        self._parts: list[Part] = []
-        self._room = int(resources.memory_available() * HELD_SHARE)
+    def __init__(self, d: int, dtype: Any) -> None:
+        self._held, self._count = np.empty((0, d), dtype), 0
+        self._room = int(resources.memory_available() * HELD_SHARE) // (d * self._held.itemsize)
         self._file: Any = None
 
     def add(self, chunk: Array) -> None:
-        self._held.append(chunk)
-        self._room -= chunk.nbytes
-        while self._room < 0 and self._held:
-            self._write(self._held.pop(0))
+        count = self._count + len(chunk)
+        if count > self._room:
+            self._write(self._held[: self._count])
+            self._write(chunk)
+            self._held = self._held[:0].copy()
+        else:
+            if count > len(self._held):  # Pages that are never written cost nothing, so it can grow in great steps.
+                rows, self._held = (
+                    self._held,
+                    np.empty((min(self._room, GROWTH * count), chunk.shape[1]), self._held.dtype),
+                )
+                self._held[: self._count] = rows[: self._count]
+            self._held[self._count : count] = chunk
+        self._count = count
 
     def _write(self, chunk: Array) -> None:
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
-        offset, dtype, (n, d) = self._file.seek(0, os.SEEK_END), chunk.dtype, chunk.shape
-        rest = np.ascontiguousarray(chunk).reshape(-1).view(np.uint8)
+        rest = np.ascontiguousarray(chunk, self._held.dtype).reshape(-1).view(np.uint8)
         try:
             while len(rest):
                 rest = rest[self._file.write(rest) :]
@@ -86,44 +95,37 @@ class Spool:
                 f"cannot keep the rows in {folder}: {error.strerror}. Set TMPDIR to a larger folder"
             ) from error
 
-        def read(start: int, stop: int) -> Array:
-            out = np.empty((stop - start, d), dtype)
-            os.preadv(self._file.fileno(), [out.reshape(-1).view(np.uint8).data], offset + start * d * dtype.itemsize)
-            return out
+    def _read(self, start: int, stop: int) -> Array:
+        out = np.empty((stop - start, self._held.shape[1]), self._held.dtype)
+        os.preadv(self._file.fileno(), [out.reshape(-1).view(np.uint8).data], start * out.shape[1] * out.itemsize)
+        return out
 
-        self._parts.append(Part(n, read))
-
-    def rows(self, d: int, dtype: Any) -> LazyRows:
-        parts, self._parts, self._held = [*self._parts, *map(_part, self._held)], [], []
-        return LazyRows(parts, d, dtype)
-
-
-def _part(rows: Array) -> Part:
-    return Part(len(rows), lambda start, stop: np.asarray(rows[start:stop]))
+    def rows(self) -> Array:
+        if self._file is None:
+            return self._held[: self._count]
+        return LazyRows([Part(self._count, self._read)], self._held.shape[1], self._held.dtype)
 
 
-def settled(rows: LazyRows, is_slow: bool = False) -> Array:
+def settled(rows: Array, is_slow: bool = False) -> Array:
     """An array if there is room. Otherwise they stay where they are, unless that is slow to read again."""
+    if isinstance(rows, np.ndarray):
+        return rows
     if resources.has_room(rows.nbytes, HELD_SHARE):
         out = np.empty(rows.shape, rows.dtype)
 
         def load(chunk: slice) -> None:
             out[chunk] = np.asarray(rows[chunk])
 
-        pool.each(load, list(rows.chunks()), 1 if is_slow else resources.thread_count())
+        pool.each(load, list(chunks(rows)), 1 if is_slow else resources.thread_count())
         return out
     if not is_slow:
         return rows
-    spool = Spool()
-    for chunk in Progress(False).steps("reading", rows.chunks()):
-        spool.add(np.array(rows[chunk]))
-    return spool.rows(rows.shape[1], rows.dtype)
+    spool = Spool(rows.shape[1], rows.dtype)
+    for chunk in Progress(False).steps("reading", chunks(rows)):
+        spool.add(np.asarray(rows[chunk]))
+    return spool.rows()
 
 
-def edited(rows: LazyRows, edit: Any, d: int) -> LazyRows:
+def edited(rows: Array, edit: Any, d: int) -> LazyRows:
     """edit(rows), row for row, as they are read."""
     return LazyRows([Part(len(rows), lambda start, stop: edit(np.asarray(rows[start:stop])))], d, rows.dtype)
-
-
-def as_lazy(rows: Array) -> LazyRows:
-    return LazyRows([_part(rows)], rows.shape[1], rows.dtype)

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from gpukm import resources
-from gpukm.lazy import LazyRows
 from gpukm.progress import Progress
 from gpukm.reading import columns, identifiers, storage
 from gpukm.reading.columns import Choice, Column
@@ -73,6 +72,12 @@ def refuse_cell(place: str, column: str, cell: str, is_missing: bool) -> NoRetur
     )
 
 
+def refuse_late_value(place: str, column: str, cell: str) -> NoReturn:
+    raise ValueError(
+        f"{place}, column {column!r} has {cell[:60]!r} after being empty: list it in --columns or --exclude"
+    )
+
+
 class Ids:
     """A column of any type, in memory while there is room and then in a scratch file."""
 
@@ -94,7 +99,7 @@ class Ids:
 
 
 class Collected(NamedTuple):
-    rows: LazyRows
+    rows: Array
     names: list[str]
     is_list: bool
     ids: Ids | None
@@ -110,7 +115,7 @@ def collect(tables: list[Table], options: Options, reducer: Reducer, progress: P
         raise ValueError(f"{named[True]} has a header and {named[False]} has none, so their columns cannot be matched")
     choice = columns.choose({place: found for place, found, _, _ in surveys}, True in named, options)
 
-    spool, ids, starts = storage.Spool(), Ids(choice.id) if choice.id else None, [0]
+    spool, ids, starts = storage.Spool(len(choice.names), choice.dtype), Ids(choice.id) if choice.id else None, [0]
     tasks = ((at, task) for at, table in enumerate(tables) for task in table.tasks(choice))
     for _, chunks in itertools.groupby(progress.steps("reading", _in_order(tasks)), lambda found: found[0]):
         starts.append(starts[-1])
@@ -119,7 +124,7 @@ def collect(tables: list[Table], options: Options, reducer: Reducer, progress: P
             starts[-1] += len(chunk.values)
             if ids is not None:
                 ids.add(chunk.ids)
-    rows, names, left_out = spool.rows(len(choice.names), choice.dtype), choice.names, choice.left_out
+    rows, names, left_out = spool.rows(), choice.names, choice.left_out
 
     if (
         options.columns is None

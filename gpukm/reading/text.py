@@ -1,4 +1,4 @@
-"""CSV and TSV files. Arrow parses a few megabytes to a thread. What it refuses is read again, to name the cell."""
+"""CSV and TSV files, a few megabytes to a thread. Lines that Arrow refuses are read again, to name the cell."""
 
 import csv
 import functools
@@ -13,14 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gpukm import resources
+from gpukm import checks, resources
+from gpukm.backends.cpu import blocks
 from gpukm.reading import cells, layout
 from gpukm.reading.columns import Choice, Column
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
-from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
+from gpukm_kernels.cpu import decimals
 
 CHUNK_BYTES, SAMPLE_BYTES, LONGEST_LINE = 4 << 20, 1 << 18, 1 << 25
+PLAIN_BYTES = 1 << 20
+"""A smaller file does not repay compiling the kernel for plain lines."""
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
 
 
@@ -56,17 +60,25 @@ class TextTable:
             else pa.transcoding_input_stream(stream, self._options.encoding, "utf-8")
         )
 
-    def _chunks(self, size: int) -> Iterator[bytes]:
+    def _chunks(self, size: int) -> Iterator[Any]:
         """Whole records, as UTF-8."""
         try:
             with self._stream() as stream:
                 rest = stream.read(3).removeprefix("\ufeff".encode())
-                while piece := stream.read(max(size, len(rest))):
-                    end = _last_record_end(rest := rest + piece)
-                    if end:
-                        yield rest[:end]
-                    if len(rest := rest[end:]) > LONGEST_LINE:
+                while True:
+                    text = bytearray(len(rest) + max(size, len(rest)))
+                    text[: len(rest)] = rest
+                    with memoryview(text) as room:
+                        count = stream.readinto(room[len(rest) :])
+                    if not count:
+                        break
+                    del text[len(rest) + count :]
+                    rest = text[(end := _last_record_end(text)) :]
+                    if len(rest) > LONGEST_LINE:
                         raise ValueError(f"{self.file} has a line longer than the limit of {LONGEST_LINE:,} bytes")
+                    if end:
+                        del text[end:]
+                        yield text
         except UnicodeError as error:
             raise ValueError(f"{self.file} is not {self._options.encoding} text: {error}") from error
         except (OSError, EOFError, lzma.LZMAError) as error:
@@ -104,7 +116,7 @@ class TextTable:
     def _parsed(self, chunk: bytes, line: int, choice: Choice, decimal: str) -> Chunk:
         """`line` counts those before the chunk."""
         try:
-            return self._converted(chunk, choice, decimal)
+            return self._plain(chunk, choice, decimal) or self._converted(chunk, choice, decimal)
         except pa.ArrowInvalid as error:
             problem: Exception = error
         # Blank rows, padded cells and bad ones are rare enough to be found by the slow way.
@@ -116,15 +128,41 @@ class TextTable:
         except pa.ArrowInvalid:
             raise ValueError(f"{self.file} cannot be read after line {line}: {problem}") from problem
 
+    def _plain(self, chunk: bytes, choice: Choice, decimal: str) -> Chunk | None:
+        """Lines with no quote and no gap, in a third of Arrow's time."""
+        delimiter, text = self._layout.delimiter, np.frombuffer(chunk, np.uint8)
+        if b'"' in chunk or not chunk.endswith(b"\n") or delimiter == decimal or self.file.size < PLAIN_BYTES:
+            return None
+        roles = dict.fromkeys(choice.blanks, decimals.BLANK) | {choice.id: decimals.ID}
+        roles |= {name: place for place, name in enumerate(choice.features)}
+        values = np.empty((np.count_nonzero(text == ord("\n")), len(choice.features)))
+        ids, ends = np.empty(len(text) * bool(choice.id), np.uint8), np.zeros(len(values) + 1, np.int32)
+        order = np.array([roles.get(name, decimals.SKIPPED) for name in self._layout.names])
+        if not decimals.parse(blocks.frozen(text), ord(delimiter), ord(decimal), order, values, ids, ends):
+            return None
+        if choice.dtype != values.dtype and checks.largest_magnitude(values) > np.finfo(choice.dtype).max:
+            return None
+        texts = pa.Array.from_buffers(
+            pa.string(), len(values), [None, pa.py_buffer(ends), pa.py_buffer(ids[: ends[-1]])]
+        )
+        texts.validate(full=True)
+        return Chunk(values, texts if choice.id else None)
+
     def _converted(self, chunk: bytes, choice: Choice, decimal: str, is_tidy: bool = False) -> Chunk:
         names, is_quoted = self._layout.names, b'"' in chunk
         types = {**dict.fromkeys(choice.features, pa.float64()), **({choice.id: pa.string()} if choice.id else {})}
+        types |= {name: pa.null() for name in choice.blanks if name in names}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(chunk),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=self._layout.delimiter, newlines_in_values=is_quoted),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._layout.delimiter, quote_char=is_quoted and '"', newlines_in_values=is_quoted
+            ),
             pyarrow.csv.ConvertOptions(
-                column_types=types, include_columns=list(types), null_values=cells.MISSING, decimal_point=decimal
+                column_types=types,
+                include_columns=list(types),
+                null_values=cells.MISSING * (self._options.allows_missing or bool(choice.blanks)),
+                decimal_point=decimal,
             ),
         )
         values = as_matrix([table[name] for name in choice.features], choice.dtype)
@@ -139,11 +177,16 @@ class TextTable:
     def _checked_rows(self, text: str, line: int, choice: Choice, decimal: str) -> Iterator[list[str]]:
         names, limit = self._layout.names, float(np.finfo(choice.dtype).max)
         places, last = list(itertools.compress(range(len(names)), map(set(choice.features).__contains__, names))), 0
+        blanks = [names.index(name) for name in choice.blanks if name in names]
         try:
             for last, row in layout.records(text, self._layout.delimiter, strict=True):
                 where = f"{self.file}, line {line + last}"
                 if len(row) != len(names):
                     self._refuse_row(row, where)
+                for at in blanks:
+                    if not cells.is_missing(row[at]):
+                        refuse_late_value(where, names[at], row[at])
+                    row[at] = ""
                 for at in places:
                     cell = row[at] = row[at].strip()
                     if cell in cells.MISSING:
@@ -160,7 +203,7 @@ class TextTable:
         raise ValueError(f"{where} has {len(row)} cells, and the table has {len(self._layout.names)}: {start!r}")
 
 
-def _last_record_end(text: bytes) -> int:
+def _last_record_end(text: bytearray) -> int:
     """After the last line end that is outside quotes, or after the last of all if none near it is."""
     mark = b"\n" if b"\n" in text else b"\r"
     end = last = text.rfind(mark, 0, len(text) - (mark == b"\r")) + 1

@@ -15,7 +15,7 @@ from gpukm.backends.cpu.tracker import CpuTracker
 from gpukm.backends.seam import Effort, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import draws, pairs, reference, silhouette, sums
+from gpukm_kernels.cpu import draws, packing, pairs, reference, silhouette, sums
 from gpukm_kernels.scalar.exact import PARTS
 
 S = TypeVar("S")
@@ -126,6 +126,11 @@ class CpuBackend:
 
     def add_terms(self, terms: Array, labels: Array, grid: Grid, words: Array) -> None:
         sums.add_terms(terms, labels, grid.units[0], grid.bits, grid.splitters, words[0])
+
+    def column_ends(self, rows: Array, weights: Array | None) -> Array | None:
+        """Minus each column's least value, and its greatest, where there is weight. None if any is not finite."""
+        ends = np.full((2, blocks.padded(rows.shape[1], PARTS)), -np.inf)
+        return ends[:, : rows.shape[1]] if packing.column_ends(rows, blocks.weighing(weights), ends) else None
 
     def divide(self, words: Array, d: int, grid: Grid, single: bool) -> tuple[Array, int]:
         """Correctly rounded means, with NaN where a sum has no weight or is too close to call, and how many rows do."""

@@ -43,7 +43,7 @@ class CpuIndex:
     def __init__(self, source: Source, space: Space, k: int, threads: int, reserved: int) -> None:
         self.n, self.d = source.shape
         self.space = space
-        self.plan = plan(source, k, threads, reserved)
+        self.plan = plan(source, space, k, threads, reserved)
         self.held = self.plan.coded_rows * code_bytes(self.d)
         self.blocks = source.blocks(self.plan.block_rows)
         self.frame = frame_around(source, space)

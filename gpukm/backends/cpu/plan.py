@@ -7,7 +7,7 @@ from gpukm.backends import budget
 from gpukm.backends.cpu import codes
 from gpukm.backends.cpu.blocks import padded
 from gpukm.lazy import LazyRows
-from gpukm.sources import Source
+from gpukm.sources import Source, Space
 from gpukm_kernels.cpu.records import TILE
 
 BLOCK_VALUES = 1 << 22
@@ -27,8 +27,8 @@ CHUNK_BYTES, CHUNK_ROWS = 1 << 19, 1024
 GROUP_WORK = 128
 """The fewest products in a group that repay its bound."""
 MOST_GROUPS = 128
-READ_BYTES = 4 << 20
-"""The most in a block that comes from a file, so that it is coded while it is still in cache."""
+READ_BYTES = 8 << 20
+"""The most in a block that is read from a file or mapped, so that it is used while it is still in cache."""
 
 
 class Plan(NamedTuple):
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
 
 
-def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
+def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> Plan:
     """Fit the caches within the size of X plus 32 bytes a row, and everything within the memory limit."""
     n, d = source.shape
     code_bytes = codes.code_bytes(d)
@@ -50,8 +50,8 @@ def plan(source: Source, k: int, threads: int, reserved: int) -> Plan:
     cache = budget.cache_bytes(source)
 
     scratch = 20 * d + code_bytes + 96
-    if isinstance(source.values, LazyRows):
-        block_rows = min(block_rows, READ_BYTES // source.row_bytes)
+    if space.changes_rows or isinstance(source.values, LazyRows):
+        block_rows = min(block_rows, READ_BYTES // (8 * d if space.changes_rows else source.row_bytes))
 
     wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
     limit = resources.memory_limit() or resources.tight_memory(wanted, least=wanted - n * cache)

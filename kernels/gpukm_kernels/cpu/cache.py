@@ -42,7 +42,6 @@ class KernelCache(NullCache):
         return f"{self.name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         for place in (folder(), folder("")):
             with contextlib.suppress(OSError):
                 stored = (place / self._file_name(signature)).read_bytes()

@@ -3,14 +3,16 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, kernel
-from gpukm_kernels.cpu.memory import load_until, store_until
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store, store_until
 from gpukm_kernels.cpu.records import Panels
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import mapping
-from gpukm_kernels.cpu.vector import bits, fma, iota, splat, total, where
+from gpukm_kernels.cpu.vector import bits, fma, greater, iota, splat, total, where
 from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.mapping import HIGH, LOGGED, LOW, OFFSET, SPREAD
 from gpukm_kernels.scalar.metrics import CENTRED_DIRECTION, PRESENCE
+
+_BATCH_VALUES = 256
 
 
 @kernel
@@ -53,13 +55,42 @@ def pack(rows: Array, origin: Array, out: Panels) -> None:
 
 @kernel
 def map_columns(rows: Array, picks: Array, table: Array, out: Array) -> None:
-    """float64 out = rows[picks] under the map that `scalar/mapping.py` describes."""
+    """float64 out = rows[picks] under the map that `scalar/mapping.py` describes.
+
+    A few rows go by together, so that each eight columns of the table are loaded once for them all.
+    """
     d = rows.shape[1]
-    for at in range(len(picks)):
+    batch = max(1, _BATCH_VALUES // d)
+    for first in range(0, len(picks), batch):
+        last = min(first + batch, len(picks))
+        for at in range(last, min(last + batch, len(picks))):
+            prefetch_rows(rows, picks[at], 1)
         for column in range(0, d, PARTS):
-            values, logged = columns(rows, picks[at], column), columns(table, LOGGED, column)
-            if bits(logged > 0):
-                values = mapping.logarithm(values, logged)
-            offset, spread = columns(table, OFFSET, column), columns(table, SPREAD, column)
-            values = mapping.affine(values, offset, spread, columns(table, LOW, column), columns(table, HIGH, column))
-            store_until(out, at * d + column, at * d + d, values)
+            logged, offset, spread = (
+                columns(table, LOGGED, column),
+                columns(table, OFFSET, column),
+                columns(table, SPREAD, column),
+            )
+            low, high, has_logs = columns(table, LOW, column), columns(table, HIGH, column), bits(logged > 0)
+            for at in range(first, last):
+                values = columns(rows, picks[at], column)
+                if has_logs:
+                    values = mapping.logarithm(values, logged)
+                store_until(out, at * d + column, at * d + d, mapping.affine(values, offset, spread, low, high))
+
+
+@kernel
+def column_ends(rows: Array, weights: Array, ends: Array) -> bool:
+    """Raise float64 ends [2][d, padded] to minus each column's values and to its values, in the rows that have weight.
+
+    `weights` is empty if all are 1. Returns whether every value is finite.
+    """
+    flaws = splat(0.0, PARTS)
+    for i in range(len(rows)):
+        for column in range(0, rows.shape[1], PARTS):
+            values, high = columns(rows, i, column), ends.shape[1] + column
+            flaws += values - values
+            if not len(weights) or weights[i] > 0:
+                store(ends, column, greater(0.0 - values, load(ends, column, PARTS)))
+                store(ends, high, greater(values, load(ends, high, PARTS)))
+    return total(flaws) == 0

@@ -12,7 +12,7 @@ from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import load, prefetch_rows, store, store_until
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import fma, greater, splat, to_double, total
+from gpukm_kernels.cpu.vector import fma, fused, greater, splat, to_double, total
 from gpukm_kernels.scalar.exact import PARTS
 
 _AHEAD = 12
@@ -28,11 +28,6 @@ class Compressed(NamedTuple):
     """int64 [rows + 1]."""
 
 
-@inline
-def _fma(a: float, b: float, c: float) -> float:
-    return total(fma(splat(np.float64(a), 1), np.float64(b), c))
-
-
 @kernel
 def transpose(centres: Array, table: Array, norms: Array) -> bool:
     """table [d][k, padded to TILE] = the centres, with their squared lengths. Returns whether its dtype holds them."""
@@ -41,7 +36,7 @@ def transpose(centres: Array, table: Array, norms: Array) -> bool:
         for j in range(k):
             for column in range(first, min(first + TILE, d)):
                 value = table[column, j] = centres[j, column]
-                norms[j] = _fma(value, value, norms[j])
+                norms[j] = fused(value, value, norms[j])
                 is_exact &= table[column, j] == value
     return is_exact
 
@@ -56,7 +51,7 @@ def distances(rows: Compressed, table: Array, norms: Array, dots: Array, out: Ar
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             prefetch_rows(table, rows.columns[min(entry + _AHEAD, last)], 1)
             value, start = np.float64(rows.data[entry]), rows.columns[entry] * width
-            length = _fma(value, value, length)
+            length = fused(value, value, length)
             for j in range(0, width, TILE):
                 store(dots, j, fma(to_double(load(table, start + j, TILE)), value, load(dots, j, TILE)))
         for j in range(0, k, TILE):
@@ -70,7 +65,7 @@ def residuals(rows: Compressed, centres: Array, norms: Array, labels: Array, out
         length = dot = 0.0
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             value = rows.data[entry]
-            length, dot = _fma(value, value, length), _fma(centres[labels[i], rows.columns[entry]], value, dot)
+            length, dot = fused(value, value, length), fused(centres[labels[i], rows.columns[entry]], value, dot)
         out[i] = max(norms[labels[i]] + length - dot * 2.0, 0.0)
 
 
@@ -79,7 +74,7 @@ def _squared_length(rows: Compressed, i: int, factor: float, parts: Array) -> fl
     parts[:] = 0
     for entry in range(rows.starts[i], rows.starts[i + 1]):
         value, part = rows.data[entry] * factor, rows.columns[entry] % PARTS
-        parts[part] = _fma(value, value, parts[part])
+        parts[part] = fused(value, value, parts[part])
     return total(load(parts, 0, PARTS))
 
 

@@ -327,6 +327,12 @@ def total(_: Any, vector: Any) -> Lowered:
     return _fold(vector, lambda builder, a, b: builder.fadd(a, b) if _is_float(vector) else builder.add(a, b))
 
 
+@inline
+def fused(a: float, b: float, c: float) -> float:
+    """`fma` for single numbers, in float64."""
+    return total(fma(splat(np.float64(a), 1), np.float64(b), c))
+
+
 @intrinsic
 def least(_: Any, vector: Any) -> Lowered:
     return _fold(vector, lambda builder, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))

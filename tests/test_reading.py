@@ -127,20 +127,6 @@ def test_a_memory_limit_holds_with_more_data_than_that(name):
     assert peak < 11e6 < rows.nbytes
 
 
-@pytest.mark.cuda
-def test_the_gpu_streams_from_files(cupy):
-    rows = generate.mixture(6000, 40)
-    np.save("0.npy", rows[:999])
-    np.save("1.npy", rows[999:])
-    options = {"init": rows[:5], "max_iter": 2, "scale": "minmax"}
-    expected = gpukm.KMeans(5, **options).fit(rows)
-    with gpukm.limits(memory="1MB"):
-        data = gpukm.read("*.npy")
-        model = gpukm.KMeans(5, backend="cuda", **options).fit(data)
-        np.testing.assert_array_equal(model.predict(data), expected.labels_)
-    assert (type(data.values), model.backend_, model.inertia_) == (LazyRows, "cuda", expected.inertia_)
-
-
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_tables_in_memory(make):
     columns = dict(zip(NAMES, X.T, strict=True))

@@ -33,6 +33,7 @@ def spare_bytes(source: Source, k: int, limit: int, reserved: int, least_scratch
 
 def divide(n: int, cache: int, code_bytes: int, most_groups: int) -> tuple[int, int]:
     """Share `cache` bytes a row. Returns the lower bounds that each row keeps, and the bytes left for codes."""
-    # Bounds come first, as they spare the codes from being read, but they may have only half if the codes need more.
-    groups = min(most_groups, max(0, (max(cache - code_bytes, cache // 2) - 4) // 4))
+    # Bounds come first, as they spare the codes from being read. They leave half to the codes, if that keeps many.
+    room = cache if 4 * cache < code_bytes else max(cache - code_bytes, cache // 2)
+    groups = min(most_groups, max(0, (room - 4) // 4))
     return groups, n * (cache - (4 + 4 * groups if groups else 0))

@@ -12,6 +12,7 @@ from parity import assert_same_fit
 import gpukm
 from gpukm import selection
 from gpukm.backends.cuda import arrays, device
+from gpukm.lazy import LazyRows
 
 pytestmark = pytest.mark.cuda
 X = generate.mixture(400, 12)
@@ -199,3 +200,17 @@ def test_scaling_of_device_arrays(scale, cupy, small_blocks, tmp_path):
     np.testing.assert_array_equal(model.anomaly_scores(cupy.asarray(rows)).get(), model.anomaly_scores(rows))
     model.save_report(cupy.asarray(rows), tmp_path / "report.html")
     assert "4 clusters of 400 rows" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_gpu_streams_from_files(cupy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = generate.mixture(6000, 40)
+    np.save("0.npy", rows[:999])
+    np.save("1.npy", rows[999:])
+    options = {"init": rows[:5], "max_iter": 2, "scale": "minmax"}
+    expected = gpukm.KMeans(5, **options).fit(rows)
+    with gpukm.limits(memory="1MB"):
+        data = gpukm.read("*.npy")
+        model = gpukm.KMeans(5, backend="cuda", **options).fit(data)
+        np.testing.assert_array_equal(model.predict(data), expected.labels_)
+    assert (type(data.values), model.backend_, model.inertia_) == (LazyRows, "cuda", expected.inertia_)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import exchange, pairs, resources
+from gpukm import exchange, pairings, resources
 from gpukm.backends.cpu.search import heaps_of
 from gpukm.backends.seam import Backend, Measure, Search, Strip
 from gpukm.pairs import Pairs
@@ -40,7 +40,7 @@ def pairwise_distances(
     -------
     Array of shape (n, m): float32 if X and Y are float32 or float16, otherwise float64. It is where X is.
     """
-    job = pairs.between(X, Y, metric, p, backend)
+    job = pairings.between(X, Y, metric, p, backend)
     if out is None:
         return exchange.like(X, fill(job, job.measure(), slice(0, job.shape[0])))
     target = _checked_target(job, out)
@@ -54,7 +54,7 @@ def pairwise_distances_chunked(
     X: Any, Y: Any = None, metric: str = "euclidean", p: float = 2, chunk_rows: int | None = None, backend: str = "auto"
 ) -> Iterator[Array]:
     """The rows of `pairwise_distances`, in order, `chunk_rows` at a time. By default a chunk takes up to 256 MiB."""
-    job = pairs.between(X, Y, metric, p, backend)
+    job = pairings.between(X, Y, metric, p, backend)
     if chunk_rows is not None:
         check_count("chunk_rows", chunk_rows)
     return (exchange.like(X, chunk) for chunk in chunks(job, chunk_rows))
@@ -127,7 +127,7 @@ def nearest(
     `pairwise_distances`. Returns their distances and their int64 indices, both of shape (n, n_neighbors).
     """
     check_count("n_neighbors", n_neighbors)
-    job = pairs.between(X, Y, metric, p, backend)
+    job = pairings.between(X, Y, metric, p, backend)
     distances, ids = neighbours_in(job, int(n_neighbors))
     return exchange.like(X, distances), exchange.like(X, ids)
 

@@ -62,7 +62,7 @@ def _table_values(table: Any, name: str) -> Array:
     try:
         return checks.as_rows(check_array(table, ensure_all_finite=False) if hasattr(table, "iloc") else table, name)
     except (TypeError, ValueError) as error:
-        kinds = zip(column_names(table) or range(table.shape[1]), _columns(table) or (), strict=False)
+        kinds = zip(column_names(table) or range(table.shape[1]), columns_of(table) or (), strict=False)
         suspects = [
             f"column {name!r} holds {_kind(column)}" for name, column in kinds if column.dtype.kind not in "biuf"
         ]
@@ -85,55 +85,11 @@ def check_same_columns(X: Any, Y: Any) -> None:
             raise ValueError(f"X has column {ours!r} where Y has {theirs!r}: give them the same columns, in order")
 
 
-def strings(X: Any, name: str) -> Array:
-    """[n, 1] objects."""
-    items = [X] if isinstance(X, str) else np.asarray(X, object).reshape(len(X), -1) if len(X) else []
-    if isinstance(X, str) or np.shape(items)[1:] != (1,):
-        raise ValueError(f"with metric='levenshtein', {name} must be a list of one or more strings")
-    for row, (item,) in enumerate(items):
-        if not isinstance(item, str):
-            raise ValueError(f"with metric='levenshtein', {name} must hold strings, but row {row} is {item!r}")
-    return items
-
-
-def categories(X: Any, Y: Any) -> tuple[Array, Array | None]:
-    """Rows of any values, as numbers that are equal where those are."""
-    given = {"X": X} if Y is None else {"X": X, "Y": Y}
-    if all(map(_is_exact_as_floats, given.values())):
-        return rows(X), None if Y is None else rows(Y, "Y")
-    tables = [checks.check_shape(_objects(table), name) for name, table in given.items()]
-    codes: dict[Any, int] = {}
-    coded = [
-        np.array([codes.setdefault(cell, len(codes)) for cell in table.flat]).reshape(table.shape) for table in tables
-    ]
-    for value, code in codes.items():
-        if value is None or not isinstance(same := value == value, bool | np.bool_) or not same:
-            name, table = next((name, table) for name, table in zip(given, coded, strict=True) if code in table)
-            row, column = np.argwhere(table == code)[0]
-            raise ValueError(f"{name} has a missing value at row {row}, column {column}: fill it with a category")
-    return coded[0], None if Y is None else coded[1]
-
-
-def _columns(table: Any) -> list[Array] | None:
+def columns_of(table: Any) -> list[Array] | None:
     """Those of a data frame, each in its own dtype. Together, long integers would be rounded to stand beside floats."""
     if hasattr(table, "iloc"):
         return [table.iloc[:, at].to_numpy() for at in range(table.shape[1])]
     return [np.asarray(table[name]) for name in column_names(table) or ()] or None
-
-
-def _objects(table: Any) -> Array:
-    columns = _columns(table)
-    return np.stack([column.astype(object) for column in columns], axis=1) if columns else np.asarray(table, object)
-
-
-def _is_exact_as_floats(X: Any) -> bool:
-    if exchange.on_device(X) or isinstance(X, Data | str | os.PathLike):
-        return True
-    if columns := _columns(X):
-        return all(map(_is_exact_as_floats, columns))
-    if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
-        return False
-    return X.dtype.kind in "bf" or not X.size or checks.largest_magnitude(X) < 2**53
 
 
 def check_columns(found: Data, model: Model) -> None:

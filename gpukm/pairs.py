@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukm import checks, inputs, metrics, selection
-from gpukm.backends.cpu.search import search_in
+from gpukm import checks, inputs, metrics, selection, texts
 from gpukm.backends.seam import Backend, Measure, Purpose, Search, Strip
 from gpukm.settings import BACKENDS, check_choice
 from gpukm.sources import PLAIN, Array, Block, Source, is_single
-from gpukm_kernels.scalar.metrics import AS_GIVEN, MAGNITUDE, QUOTIENT, SQUARE, Formula
+from gpukm_kernels.scalar.metrics import AS_GIVEN, QUOTIENT, SQUARE
 
 T = TypeVar("T")
 
@@ -47,7 +46,7 @@ class Pairs:
         self._metric = metrics.named(metric, p)
         inputs.check_same_columns(X, Y)
         if metric == "hamming":
-            return inputs.categories(X, Y)
+            return texts.categories(X, Y)
         return inputs.rows(X), None if Y is None else inputs.rows(Y, "Y")
 
     def measure(self, ranking: bool = False) -> Measure:
@@ -146,73 +145,3 @@ def _shuffled(n: int) -> Array:
     """Steps of the golden ratio, which part the rows that lay together."""
     step = next(step for step in range(int(0.618 * n), n + 1) if math.gcd(step, n) == 1)
     return np.arange(n, dtype=np.int64) * step % n
-
-
-class _HostStrip:
-    def __init__(self, distances: Callable[[Array], Array]) -> None:
-        self.distances = distances
-
-    def fill(self, values: Array, out: Array, first: int) -> None:
-        found = self.distances(values)
-        out[:, first : first + found.shape[1]] = found
-
-
-class _HostPairs(Pairs):
-    """Pairs whose float64 distances come from elsewhere than a backend's kernels."""
-
-    def __init__(self, X: Any, Y: Any, metric: str, p: Any, backend: str) -> None:
-        if backend == "cuda":
-            raise ValueError(f"metric={metric!r} runs only on the CPU: pass backend='cpu' or 'auto'")
-        super().__init__(X, Y, metric, p, backend)
-        self._choice, self._metric = "cpu", metrics.Metric(MAGNITUDE)
-
-    def measure(self, ranking: bool = False) -> Measure:
-        return Measure(0, Formula(MAGNITUDE, QUOTIENT, 1.0, 0.0, 0.0), np.zeros(256), np.float64)
-
-    def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
-        return search_in(self.strip(backend, strip_values, measure), ids)
-
-
-class _Strings(_HostPairs):
-    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, Array | None]:
-        return inputs.strings(X, "X"), None if Y is None else inputs.strings(Y, "Y")
-
-    def _check(self, backend: Backend) -> None:
-        pass
-
-    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
-        from rapidfuzz import distance, process
-
-        others = strip_values[:, 0].tolist()
-        return _HostStrip(
-            lambda values: process.cdist(
-                values[:, 0].tolist(), others, scorer=distance.Levenshtein.distance, dtype=np.float64
-            )
-        )
-
-
-class _Precomputed(_HostPairs):
-    """The rows are only their numbers, in a square matrix of distances."""
-
-    is_symmetric = False
-
-    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, None]:
-        self._matrix = matrix = np.asarray(inputs.rows(X))
-        if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"with metric='precomputed', X must be a square matrix, not of shape {matrix.shape}")
-        if matrix.min() < 0 or matrix.diagonal().max() > 1e-5 * checks.largest_in(Block(0, matrix, None)):
-            raise ValueError("with metric='precomputed', X must have no negative value, and zeros on its diagonal")
-        return np.arange(len(matrix))[:, None], None
-
-    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
-        return _HostStrip(lambda values: self._matrix[values, strip_values.T].astype(np.float64, copy=False))
-
-
-def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:
-    """Y is None for X against itself."""
-    return (_Strings if metric == "levenshtein" else Pairs)(X, Y, metric, p, backend)
-
-
-def within(X: Any, metric: str, p: Any, backend: str) -> Pairs:
-    """The pairs of one set, which may be given by its distances."""
-    return (_Precomputed if metric == "precomputed" else between)(X, None, metric, p, backend)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import exchange, inputs, pairs
+from gpukm import exchange, inputs, pairings, pairs
 from gpukm.backends.seam import Backend, Measure
 from gpukm.randomness import resolve_seed
 from gpukm.settings import check_count
@@ -19,7 +19,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", p: flo
     a is its mean distance to the other rows of its cluster, and b its least mean distance to another cluster. `metric`
     is one of `pairwise_distances`, or "precomputed" if X is the matrix of distances.
     """
-    job = pairs.within(X, metric, p, backend)
+    job = pairings.within(X, metric, p, backend)
     return exchange.like(X, _samples(job, labels).astype(job.dtype))
 
 
@@ -34,7 +34,7 @@ def silhouette_score(
     backend: str = "auto",
 ) -> float:
     """The mean of `silhouette_samples`, among all the rows or among `sample_size` of them drawn at random."""
-    job = pairs.within(X, metric, p, backend)
+    job = pairings.within(X, metric, p, backend)
     if sample_size is not None:
         check_count("sample_size", sample_size)
         labels = inputs.labels(labels, job.shape[0])[1]

@@ -116,6 +116,7 @@ def test_segment_labels_a_volume_from_dark_to_bright(run):
         ("segment X.npy -o out.jpg", "must end in .png"),
         ("segment fitted/summary.json -o out.png", "not a readable picture"),
         ("segment cut.png -o out.png", "truncated"),
+        ("segment vast.pgm -o out.png", "limit of 1,073,741,824 pixels"),
         ("segment film.gif -o out.png", "2 frames"),
         ("segment cube.npy -o out.png", "is a volume"),
         ("segment cube.npy --position -1 -o out.npy", "at least 0"),
@@ -127,6 +128,7 @@ def test_bad_input_is_one_line_and_writes_nothing(command, cause, run):
     np.save("long.npy", np.zeros((10**7 if "long" in command else 1, 1), bool))
     image = Image.fromarray(stripes()[0])
     image.save("film.gif", save_all=True, append_images=[image.rotate(90)])
+    Path("vast.pgm").write_bytes(b"P5 40000 40000 255 ")
     image.save("cut.png")
     Path("cut.png").write_bytes(Path("cut.png").read_bytes()[:-60])
     status, _, err = run(command)

@@ -97,6 +97,8 @@ def test_predict_repeats_columns_scaling_and_fills_and_notices_other_units(run):
     status, out, err = run("predict out/model.npz new.csv -o new")
     assert (status, err, "Filled missing values: 1 in visits" in out) == (0, "", True)
     assert Path("new/labels.csv").read_text().splitlines()[2:] == Path("out/labels.csv").read_text().splitlines()[2:]
+    run("predict out/model.npz t.csv --columns visits,age,income -o new")
+    assert Path("new/labels.csv").read_text() == Path("out/labels.csv").read_text()
     TABLE.assign(age=12 * TABLE.age).to_csv("months.csv")
     assert "100% of these rows lie over 3 times as far" in run("predict out/model.npz months.csv -o new")[2]
     TABLE.drop(columns="age").to_csv("less.csv")
@@ -123,9 +125,11 @@ def test_a_sample_is_fitted_and_all_rows_are_labelled(run):
     np.testing.assert_array_equal(np.load("out/labels.npy"), model.predict("t.csv"))
 
 
-def test_an_input_is_never_replaced(run):
+def test_a_users_file_is_never_replaced(run):
     os.rename("t.csv", "labels.csv")
     assert "labels.csv is an input" in run("fit labels.csv -k 2 -o .")[2]
+    TABLE.to_csv("t.csv")
+    assert "labels.csv is not an earlier result" in run("fit t.csv -k 2 -o .")[2]
 
 
 def test_a_full_disk_leaves_the_earlier_results_and_checkpoint_whole(run):

@@ -10,7 +10,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import gpukm
-from gpukm import metrics, pairs, resources
+from gpukm import metrics, pairings, resources
 from gpukm_kernels.scalar.metrics import PRODUCT, SQUARE
 
 METRICS = [
@@ -76,7 +76,7 @@ def test_each_arithmetic_is_chosen_for_the_data_that_suits_it():
     noise, line = rng.standard_normal((600, 108), np.float32), rng.random((600, 1), np.float32)
 
     def chosen(X, metric):
-        measure = pairs.between(X, None, metric, 2, "cpu").measure()
+        measure = pairings.between(X, None, metric, 2, "cpu").measure()
         return measure.formula.term, measure.dtype
 
     assert chosen(noise + 1000, "euclidean") == chosen(noise + 1000, "cosine") == (PRODUCT, np.float32)

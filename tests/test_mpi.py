@@ -57,7 +57,7 @@ def results(folder):
     ],
 )
 def test_the_command_writes_what_one_process_does(count, command, ranks, run):
-    table = customers.table()[0].assign(n=np.arange(400))
+    table = customers.table()[0].assign(n=np.arange(400), rank=np.r_[:150, :250] * 7 % 251 + 40)
     table.loc[[3, 399], "income"] = np.nan
     for name, rows in {"a": slice(0, 150), "b": slice(150, None)}.items():
         table[rows].to_csv(f"{name}.csv", index=False)

@@ -158,6 +158,10 @@ SAVED = {
     "trailing delimiter": _lines(lineterminator=",\n"),
     "empty column": _lines(TABLE.assign(notes="")),
     "no quotes": _lines(TABLE.assign(name="Zoë", notes=""), sep=";", decimal=",", lineterminator="\r\n"),
+    "other delimiters in text": _lines(TABLE.assign(name="x|y;z")),
+    "a constant id first": _lines(
+        pd.concat([TABLE.assign(store_id=7).store_id, TABLE.rename(columns={"postcode": "homezip"})], axis=1)
+    ),
     "pandas index": TABLE.to_csv(),
     "line ends in cells": _lines(TABLE.assign(name="two\nlines")),
     "row numbers": _lines(TABLE.assign(n=np.arange(1, len(TABLE) + 1))),
@@ -203,6 +207,14 @@ def _with(row, column, cell):
         (_lines(TABLE.assign(ref=np.arange(400) * 7 % 400 + 50)), "'ref'.*fill most", {"columns": FEATURES}),
         (_lines(TABLE[["name", "postcode"]]), "no column of numbers.*'postcode' .an identifier", None),
         ("a,b\n" + "1.5,\n" * 2000 + "1.5,2\n", "line 2002, column 'b' has '2' after being empty", None),
+        ("place,2010,2020\n" + "x,1.5,2.5\n" * 9, "header or a row of data", None),
+        ("place,2023,2021\n" + "x,15,25\ny,16,27\n" * 9, "header or a row of data", None),
+        ("a,b\n1.5,2\n,\n2.5,3\n", "line 3, column 'a' has a missing value", None),
+        ("a;b\n" + "1;2\n" * 2000 + "1;1.599\n", "mark between thousands", None),
+        ("a,b\n" + "1.5,-\n" * 1500 + "1.5,2\n" * 3000, "line 2, column 'b': '-'", None),
+        (_lines() + "All,,,1,2,3\n", "seems to sum up", None),
+        (_lines(TABLE.assign(CUST_NO=TABLE.postcode)), "'CUST_NO' may be an identifier", {"exclude": ["CUST_NO"]}),
+        (_lines(TABLE.assign(custid=TABLE.postcode)), "'custid' may be an identifier", None),
         (_lines(TABLE[:0]), "no rows", None),
         ("400.5,401.5,402.5\n1.5,0.5,2\n", "header or a row of data", None),
     ],
@@ -217,10 +229,19 @@ def test_an_ambiguous_or_bad_table_names_the_cause(content, cause, fix):
 
 
 def test_whole_dollar_incomes_are_a_feature_and_numbers_can_be_names():
-    pd.DataFrame({"income": np.random.default_rng(0).permutation(10**5)[:400], "phone_minutes": 1.5}).to_csv("a.csv")
+    pd.DataFrame({"income": np.random.default_rng(0).permutation(10**5)[:400], "on_phone": 1.5}).to_csv("a.csv")
     pd.DataFrame(X).to_csv("b.csv", index=False)
-    assert gpukm.read("a.csv").columns == ["income", "phone_minutes"]
+    assert gpukm.read("a.csv").columns == ["income", "on_phone"]
     assert gpukm.read("b.csv").shape == X.shape
+    np.savetxt("c.txt", 1e5 + 1e4 * X, "%d")
+    assert gpukm.read("c.txt").shape == X.shape
+
+
+def test_a_late_decimal_comma_and_rows_of_empty_cells():
+    Path("a.csv").write_text("a;paid\n" + "1;2000\n" * 2000 + "1;1,5\n;\n;\n")
+    Path("b.csv").write_text('a\n1.5\n""\n2.5\n')
+    assert gpukm.read("a.csv").values[-2:].tolist() == [[1, 2000], [1, 1.5]]
+    assert gpukm.read("b.csv", missing=0).values.tolist() == [[1.5], [0], [2.5]]
 
 
 def test_columns_are_matched_by_name_and_none_vanishes():
@@ -308,13 +329,14 @@ def test_files_that_do_not_belong_together():
     np.savez("c.npz", p=X, q=X[:7])
     scipy.sparse.save_npz("d.npz", scipy.sparse.csr_array(X))
     TABLE.to_csv("e.csv")
+    TABLE.to_csv("f.csv.zip")
     for paths, cause in [
         (["a.npy", "b.npy"], "b.npy has 2 columns"),
         (["a.npy", "./a.npy"], "given twice"),
         (["a.npy", "d.npz"], "only one is sparse"),
         (["a.npy", "e.csv"], "cannot be one data set"),
         ("c.npz", r"p \(3000, 5\), q \(7, 5\).*--key"),
-        (".", r"holds \.csv and \.npy and \.npz files"),
+        (".", r"holds \.csv and \.npy and \.npz and \.zip files"),
     ]:
         with pytest.raises(ValueError, match=cause):
             gpukm.read(paths)

@@ -79,6 +79,12 @@ def test_copies_of_a_few_rows_have_no_error_and_the_input_is_unchanged():
     np.testing.assert_array_equal(X.indices, before)
 
 
+def test_rows_far_from_the_origin():
+    X = scipy.sparse.csr_array(np.repeat([[1.7e9, 1, 0], [1.7e9 + 9, 0, 1], [1.7e9 + 11, 0, 1]], 50, axis=0))
+    model = gpukm.KMeans(2, random_state=0).fit(X)
+    assert (sorted(np.bincount(model.labels_)), model.inertia_) == ([50, 100], 100)
+
+
 def test_what_cannot_be_done_is_refused():
     X = documents(50, 60)[0]
     for options, cause in [

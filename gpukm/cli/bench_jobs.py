@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import distances, pairs, readiness, sweeping
+from gpukm import distances, pairings, readiness, sweeping
 from gpukm.cli.results import Summary
 from gpukm.settings import Settings
 from gpukm.sources import Array, Source
@@ -24,11 +24,11 @@ def time_jobs(rows: Array, k: int, places: dict[str, str], repeats: int, peers: 
     count, size = min(NEIGHBOURS, len(paired)), f"{len(paired):,} x {len(paired):,}"
 
     def matrix(values: Array, backend: str) -> object:
-        job = pairs.between(values, None, "euclidean", 2, backend)
+        job = pairings.between(values, None, "euclidean", 2, backend)
         return distances.fill(job, job.measure(), slice(0, len(values)))
 
     def nearest(values: Array, backend: str) -> object:
-        return distances.neighbours_in(pairs.between(values, None, "euclidean", 2, backend), count)
+        return distances.neighbours_in(pairings.between(values, None, "euclidean", 2, backend), count)
 
     def sweep(values: Array, backend: str) -> object:
         return sweeping.sweep(Source(values), ks, Settings(backend=backend), 0)

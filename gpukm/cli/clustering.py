@@ -138,13 +138,16 @@ def _read(args: Namespace, outputs: list[str], like: model.Model | None = None) 
     options = Options(
         **{field.name: getattr(args, field.name) for field in dataclasses.fields(Options) if hasattr(args, field.name)}
     )
-    if like and options.columns is None:
+    if like and (options.columns is None or sorted(options.columns) == sorted(like.columns or ())):
         options = dataclasses.replace(options, columns=like.columns, fills=like.fills, for_model=True)
     if args.reducer.rank == 0:
         files.check_writable(args.output)
     data = reading.read_files(args.data, options, args.reducer, sys.stderr.isatty())
     others = [getattr(args, name, None) for name in ("weights", "model")]
     results.check_output(args.output, outputs, [*(file.path for file in data.files), *others])
+    results.check_replaceable(
+        args.output, outputs if data.columns else [name for name in outputs if name not in (CENTRES, *TABLES)]
+    )
     if like and options.for_model:
         inputs.check_columns(data, like)
     return data

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpukm import checks, files, pairs, reading
+from gpukm import checks, files, pairings, reading
 from gpukm.cli import results
 from gpukm.cli.results import Summary
 from gpukm.distances import chunks
@@ -18,7 +18,7 @@ from gpukm.reading.options import Options
 def distances(args: Namespace) -> tuple[Summary, str]:
     """Write the distance from each row of A to each row of B."""
     first, second = (path and _read(path, args.metric) for path in (args.first, args.second))
-    job = pairs.between(first, second, args.metric, args.p, args.backend)
+    job = pairings.between(first, second, args.metric, args.p, args.backend)
     (n, m), dtype, folder = job.shape, np.dtype(job.dtype), args.output.parent
     results.check_output(folder, [args.output.name], [args.first, args.second])
     free = shutil.disk_usage(next(path for path in args.output.absolute().parents if path.exists())).free

@@ -86,6 +86,16 @@ def check_output(folder: Path, names: Iterable[str], inputs: Iterable[Path | Non
             raise ValueError(f"{output} is an input, and a result would replace it: choose another name or folder")
 
 
+def check_replaceable(folder: Path, names: Iterable[str]) -> None:
+    """Only an earlier result may be replaced, and not a file of the user's that has the same name."""
+    earlier = _earlier_results(folder)
+    for name in names:
+        if (folder / name).is_file() and name not in earlier:
+            raise ValueError(
+                f"{folder / name} is not an earlier result, and would be lost: move it, or choose another folder"
+            )
+
+
 def check_holds_no(job: str, folder: Path) -> None:
     if any(folder.glob({"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}[job])):
         raise ValueError(f"{folder} holds a {job}, whose results would be lost: choose another folder")
@@ -110,7 +120,7 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
     if summary is not None:
         summary["files"] = list(outputs)
         lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in summary.items())
-        outputs = {**outputs, SUMMARY: text(f"{{\n{lines}\n}}\n")}
+        outputs = {SUMMARY: text(f"{{\n{lines}\n}}\n"), **outputs}  # First, so that no result is ever unlisted.
 
     def writer(output: files.Writer | Gathered) -> files.Writer:
         return (
@@ -125,7 +135,8 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
             path.parent.mkdir(parents=True, exist_ok=True)
         files.write_together(writers)
         for name in set(earlier if summary else ()) - set(outputs):
-            (folder / name).unlink(missing_ok=True)
+            if "/" not in name or MODEL not in outputs:  # A fit leaves the models of the sweep that led to it.
+                (folder / name).unlink(missing_ok=True)
     else:
         for output in outputs.values():
             if isinstance(output, Gathered):
@@ -135,13 +146,9 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
 
 
 def _earlier_results(folder: Path) -> list[str]:
-    """The optional files that the summary in this folder says were written with it."""
+    """The summary in this folder, and the files that it says were written with it."""
     try:
-        names = json.loads((folder / SUMMARY).read_bytes())["files"]
-        return [
-            name
-            for name in names
-            if name in (CENTRES, REPORT, *TABLES) or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name)
-        ]
+        names, usual = json.loads((folder / SUMMARY).read_bytes())["files"], (LABELS, MODEL, CENTRES, REPORT, *TABLES)
+        return [SUMMARY, *(name for name in names if name in usual or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name))]
     except (OSError, ValueError, KeyError, TypeError):
         return []

@@ -20,6 +20,7 @@ from gpukm.reducers import ALONE, Reducer, for_comm
 from gpukm.sparse import SparseRows
 
 TEXT, PARQUET = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat"), (".parquet", ".pq")
+KINDS = (*TEXT, *PARQUET, *arrays.OPENERS)
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".lz4")
 
 
@@ -83,9 +84,15 @@ def _expanded(paths: Sequence[Any]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, paths):
         if path.is_dir():
-            shown = (file for file in path.rglob("*") if not any(p[0] in "._" for p in file.relative_to(path).parts))
-            inside = sorted((file for file in shown if file.is_file() and _kind(file)), key=by_name)
-            if len(kinds := sorted(set(map(_kind, inside)))) != 1:
+            parts = {file: file.relative_to(path).parts for file in path.rglob("*") if file.is_file()}
+            shown = (
+                file
+                for file, (*folders, name) in parts.items()
+                if name[0] != "." and not any(folder[0] in "._" for folder in folders)
+            )
+            inside = sorted((file for file in shown if set(map(str.lower, file.suffixes)) & set(KINDS)), key=by_name)
+            inside = [file for file in inside if file.suffix.lower() not in (".crc", ".md5", ".sha256")]
+            if len(kinds := sorted({_kind(file) or file.suffix for file in inside})) != 1:
                 problem = f"holds {' and '.join(kinds)} files: name the ones to use" if kinds else "holds no data files"
                 raise ValueError(f"{path} {problem}")
             found += inside
@@ -96,9 +103,7 @@ def _expanded(paths: Sequence[Any]) -> list[Path]:
         if (real := path.resolve(strict=True)) in seen:
             raise ValueError(f"{path} is given twice")
         if not _kind(path):
-            raise ValueError(
-                f"{path} is not of a kind that gpukm reads: {', '.join([*TEXT, *PARQUET, *arrays.OPENERS])}"
-            )
+            raise ValueError(f"{path} is not of a kind that gpukm reads: {', '.join(KINDS)}")
         seen.add(real)
     return found
 

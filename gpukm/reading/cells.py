@@ -27,13 +27,18 @@ def is_amount(cell: str) -> bool:
 
 
 def are_numbers(cells: Iterable[str]) -> bool:
-    """Whether most of those that are not missing are amounts."""
-    verdicts = [is_amount(cell) for cell in cells if not is_missing(cell)]
-    return 2 * sum(verdicts) >= len(verdicts)
+    """Whether so many are amounts that they may be most of their column. Dashes and the like say nothing."""
+    verdicts = [is_amount(cell) for cell in cells if not is_missing(cell) and re.search(r"\w", cell)]
+    return 2 * sum(verdicts) >= len(verdicts) or (sum(verdicts) >= 10 and 4 * sum(verdicts) >= len(verdicts))
 
 
-def decimal_mark(columns: dict[str, list[str]], delimiter: str, place: str) -> str:
-    """That of these columns of numbers. Raises if it may be a mark between thousands."""
+def value_of(cell: str) -> float | None:
+    """With either decimal mark."""
+    return float(cell.replace(",", ".")) if is_number(cell) or is_number(cell, ",") else None
+
+
+def decimal_mark(columns: dict[str, list[str]], delimiter: str, place: str) -> str | None:
+    """That of these columns of numbers, or None if they have none. Raises if it may be a mark between thousands."""
     marked = {
         mark: [
             (name, cell.strip())
@@ -52,4 +57,4 @@ def decimal_mark(columns: dict[str, list[str]], delimiter: str, place: str) -> s
             f"{place}, column {name!r}: {cell!r} may have a decimal mark or a mark between thousands. Give the decimal "
             "mark with --decimal, or save the numbers with no grouping"
         )
-    return "."
+    return "." if marked["."] else None

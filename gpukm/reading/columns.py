@@ -19,6 +19,9 @@ BLANK = "empty"
 _ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "pk"}
 _CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "postalcode", "plz", "phone", "telephone", "ssn", "isbn", "sku"}
 _ID_NAMES = re.compile(r"(customer|user|client|account|order|product|item|row|record|member)(id|no|number)")
+_POSTCODES = re.compile(r".*(zip(code|cd|5)?|postcode|postalcode|pincode|postleitzahl)")
+_DOUBTFUL_NAMES = re.compile(r".*((?<!a)(?<!\bb)id|key|code)|.*\b(no|nr|num|number|cd)")
+"""With long whole numbers, these may be identifiers. "paid" and "bid" are not."""
 _INDEX_NAMES = re.compile(r"unnamed0|index|indexlevel\d+|row|rownames?|rownum")
 
 
@@ -29,13 +32,18 @@ class Column(NamedTuple):
     width: int = 0
     """Of its lists."""
     is_whole: bool = False
-    """Its first cells are whole numbers of three digits or more, as codes are."""
+    """Its first cells are whole numbers, some of four digits or more, as codes are."""
+    has_fractions: bool = False
+    variety: float = 0
+    """The share of its first cells that differ."""
 
     @classmethod
     def of_text(cls, name: str, sample: list[str]) -> "Column":
         filled = [cell.strip() for cell in sample if not cells.is_missing(cell)]
         kind = EMPTY if not filled else NUMBERS if cells.are_numbers(filled) else OTHER
-        return cls(name, kind, is_whole=all(map(str.isdecimal, filled)) and max(map(len, filled), default=0) > 3)
+        is_whole = all(map(str.isdecimal, filled)) and max(map(len, filled), default=0) > 3
+        has_fractions = kind == NUMBERS and any((cells.value_of(cell) or 0) % 1 for cell in filled)
+        return cls(name, kind, False, 0, is_whole, has_fractions, len(set(filled)) / max(1, len(sample)))
 
 
 class Choice(NamedTuple):
@@ -68,10 +76,12 @@ def _is_code(name: str) -> bool:
     words = _words(name)
     # "phone" is a code, and "phone_minutes" is not.
     while len(words) > 1 and words[-1] in ("code", "number", "no", "num", "nr", "5"):
-        if words[-2:] == ["post", "code"]:
-            return True
         words = words[:-1]
-    return bool(_CODE_WORDS.intersection(words[-1:]) or _INDEX_NAMES.fullmatch("".join(_words(name))))
+    return bool(_CODE_WORDS.intersection(words[-1:]) or _is_index(name) or _POSTCODES.fullmatch("".join(_words(name))))
+
+
+def _is_index(name: str) -> bool:
+    return bool(_INDEX_NAMES.fullmatch("".join(_words(name))))
 
 
 def choose(tables: dict[str, list[Column]], has_names: bool, options: Options) -> Choice:
@@ -105,32 +115,45 @@ def choose(tables: dict[str, list[Column]], has_names: bool, options: Options) -
         if lists := [name for name in features if found[name].kind == LIST]:
             left_out |= {name: "not mixed with lists" for name in features if name not in lists}
             features = lists
+        for name in features:
+            if found[name].is_whole and _DOUBTFUL_NAMES.fullmatch(" ".join(_words(name))):
+                raise suspect(name, "its name suggests")
         if not has_names and options.header is None and key is None and not excluded:
-            _check_unnamed([found[name] for name in features], next(iter(tables)))
+            _check_unnamed([found[name] for name in features], len(found), next(iter(tables)))
     else:
         features, left_out = [name for name in dict.fromkeys(map(known, wanted)) if name not in excluded], {}
     if key in features:
         raise ValueError(f"{key!r} cannot be both the id and one of the columns")
-    key = key or next((name for name in found if _is_id(name) and name not in features), None)
+    ids = (name for name in found if _is_id(name) or (_is_index(name) and found[name].kind == OTHER))
+    key = key or max((name for name in ids if name not in features), key=lambda name: found[name].variety, default=None)
     return _checked(tables, [found[name] for name in features], key, left_out, options)
 
 
 def _joined(a: Column, b: Column) -> Column:
     is_single = all(column.is_single or column.kind == EMPTY for column in (a, b)) and (a.is_single or b.is_single)
     kind = a.kind if b.kind == EMPTY else b.kind if a.kind == EMPTY else min(a.kind, b.kind)
-    return Column(a.name, kind, is_single, a.width or b.width, a.is_whole or b.is_whole)
+    return Column(
+        a.name,
+        kind,
+        is_single,
+        a.width or b.width,
+        a.is_whole or b.is_whole,
+        a.has_fractions or b.has_fractions,
+        min(a.variety, b.variety),
+    )
 
 
 def _reason(column: Column, key: str | None, excluded: set[str]) -> str:
     if column.name == key or column.name in excluded:
         return "the id" if column.name == key else "excluded"
-    if _is_id(column.name) or _is_code(column.name):
+    if (_is_id(column.name) or _is_code(column.name)) and not column.has_fractions:
         return "an identifier, by its name"
     return {OTHER: "not numbers", EMPTY: BLANK}.get(column.kind, "")
 
 
-def _check_unnamed(features: list[Column], place: str) -> None:
-    if suspects := [column.name for column in features if column.is_whole]:
+def _check_unnamed(features: list[Column], count: int, place: str) -> None:
+    """If all `count` columns are long whole numbers, they are a matrix and not records."""
+    if 0 < len(suspects := [column.name for column in features if column.is_whole]) < count:
         raise ValueError(
             f"{place} has no header, so nothing says whether the whole numbers in {listed(suspects)} are ids or "
             "postcodes: name such columns with --id and --exclude, or pass --no-header to use them all"
@@ -160,6 +183,12 @@ def _checked(
             )
     is_single = all(column.is_single for column in features)
     return Choice(names, width, key, np.dtype(options.dtype or (np.float32 if is_single else np.float64)), left_out)
+
+
+def suspect(name: str, evidence: str) -> ValueError:
+    return ValueError(
+        f"column {name!r} may be an identifier, as {evidence}: say so with --id or --exclude, or list it in --columns"
+    )
 
 
 def listed(items: Sequence[str], most: int = 12) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +34,11 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def records(text: str, delimiter: str, strict: bool = False) -> "itertools.filterfalse[Record]":
-    """Those that are not blank."""
+def records(text: str, delimiter: str, strict: bool = False, kept_width: int = -1) -> Iterator[Record]:
+    """Those that are not blank, and the blank ones that have `kept_width` cells."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=strict)
-    found = (Record(reader.line_num, row) for row in reader)
-    return itertools.filterfalse(lambda record: not "".join(record.cells).strip(), found)
+    return (Record(reader.line_num, row) for row in reader if len(row) == kept_width or "".join(row).strip())
 
 
 def find(text: str, place: str, options: Options) -> Layout:
@@ -67,10 +66,13 @@ def find(text: str, place: str, options: Options) -> Layout:
     body = [row.cells for row in rest if len(row.cells) == width]
     has_header = _is_header(first.cells, body, where) if options.header is None else options.header
     if titles and not has_header:
-        raise ValueError(f"{place}, line {skipped + titles[0].line} is not a row of the table: pass --skip-rows")
+        raise ValueError(
+            f"{place}, line {skipped + titles[0].line} is not like the rows below it: pass --skip-rows, or --delimiter"
+        )
     if titles:
         notes.append(f"Skipped the title above line {skipped + first.line} of {place}")
     if not has_header:
+        notes.append(f"{place} has no header")
         names = [f"column {at}" for at in range(width)]
         return Layout(
             delimiter, names, False, skipped, [list(column) for column in zip(first.cells, *body, strict=True)], notes
@@ -94,14 +96,14 @@ def _usual_width(rows: list[Record]) -> int:
     return len(counts) - 1 - int(counts[::-1].argmax())
 
 
-def _fitness(text: str, delimiter: str) -> tuple[bool, bool]:
-    """Whether it cuts the later lines into several cells, and mostly as many. The comma stands for a single column."""
+def _fitness(text: str, delimiter: str) -> float:
+    """How many of the first lines it cuts into the usual number of cells. The comma stands for a single column."""
     rows = _first_records(text, delimiter, 40) if delimiter in text else []
     width, later = _usual_width(rows) if rows else 0, rows[len(rows) // 2 :]
     fits = width > 1 and 4 * sum(len(row.cells) == width for row in later) >= 3 * len(later)
     if delimiter == " ":
         fits = fits and all(map(cells.is_number, later[-1].cells))
-    return fits, not fits and delimiter == ","
+    return sum(len(row.cells) == width for row in rows) if fits else 0.5 * (delimiter == ",")
 
 
 def _is_title(row: Record, width: int) -> bool:
@@ -112,22 +114,27 @@ def _is_title(row: Record, width: int) -> bool:
 
 def _is_header(first: list[str], body: list[list[str]], where: str) -> bool:
     """By its cells above the columns of numbers."""
-    above = [cell.strip() for at, cell in enumerate(first) if cells.are_numbers(row[at] for row in body)]
-    numbers = [cell for cell in above if cells.is_number(cell) or cells.is_number(cell, ",")]
-    words = [cell for cell in above if not (cells.is_amount(cell) or cells.is_missing(cell))]
-    if not above or (words and not numbers):
+    places = [at for at in range(len(first)) if cells.are_numbers(row[at] for row in body)]
+    has_words = any(not (cells.is_amount(first[at]) or cells.is_missing(first[at])) for at in places)
+    places = [at for at in places if cells.value_of(first[at]) is not None]
+    if not places:
+        return has_words or not any(map(cells.is_amount, first))
+
+    # Years, wavelengths and pandas' default names are numbers too, but unlike those below them.
+    top, *rest = np.array([[cells.value_of(row[at]) for at in places] for row in (first, *body)], float)
+    below, steps = np.array(rest).reshape(-1, len(top)), np.diff(top)
+    low, high = np.fmin.reduce(below, initial=np.inf), np.fmax.reduce(below, initial=-np.inf)
+    alone_is_whole = (
+        len(body) > 2 and all(first[at].strip().isdecimal() for at in places) and (below % 1 > 0).mean() > 0.8
+    )
+    is_far = len(body) > 9 and len(top) > 1 and (np.maximum(top - high, low - top) > high - low).all()
+    is_ordered = len(top) > 2 and _is_ordered(top) and (len(top) > 7 or len(set(steps)) == 1)
+    if len(top) > 1 and (steps == 1).all() and (has_words or (alone_is_whole and top[0] == 0)):
         return True
-    # Years, wavelengths and pandas' default names are numbers too, but they count up.
-    steps = np.diff([float(cell.replace(",", ".")) for cell in numbers])
-    counts_up = len(steps) > 0 and (steps > 0).all() and (len(steps) >= 7 or len(set(steps)) == 1)
-    is_whole = all(re.fullmatch(r"\d+", cell) for cell in numbers)
-    if (
-        counts_up
-        and is_whole
-        and (steps == 1).all()
-        and (words or not any(re.fullmatch(r"\d+", row[-1]) for row in body))
-    ):
-        return True
-    if words or (counts_up and (len(steps) > 1 or (is_whole and steps[0] == 1))):
+    if has_words or alone_is_whole or is_far or (is_ordered and not (len(body) and _is_ordered(below[0]))):
         raise ValueError(f"{where} may be a header or a row of data: pass --header or --no-header")
     return False
+
+
+def _is_ordered(values: np.ndarray) -> bool:
+    return bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())

@@ -12,11 +12,12 @@ import pyarrow.parquet
 from gpukm import resources
 from gpukm.reading import cells
 from gpukm.reading.columns import LIST, NUMBERS, OTHER, Choice, Column
+from gpukm.reading.layout import SAMPLE_CELLS, SAMPLE_ROWS
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
 from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
 
-CHUNK_BYTES, SAMPLE_ROWS = 8 << 20, 1000
+CHUNK_BYTES = 8 << 20
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
 
@@ -36,9 +37,9 @@ class ParquetTable:
         self.notes: list[str] = []
         with self._opened() as opened:
             fields = list(opened.schema_arrow)
-            sampled = [field.name for field in fields if _is_text(field.type) or isinstance(field.type, _LISTS)]
-            first = next(opened.iter_batches(SAMPLE_ROWS, columns=sampled), None) if sampled else None
-            self.columns = [self._column(field, first) for field in fields]
+            rows = max(10, min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(fields))))
+            first = next(opened.iter_batches(rows), None)
+            self.columns = [self._column(field, [] if first is None else first[at]) for at, field in enumerate(fields)]
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -53,15 +54,14 @@ class ParquetTable:
 
     @staticmethod
     def _column(field: Any, first: Any) -> Column:
-        kind, name = field.type, field.name
-        if _is_text(kind):
-            return Column.of_text(name, [] if first is None else [cell or "" for cell in first[name].to_pylist()])
+        kind, name, singles = field.type, field.name, (pa.float16(), pa.float32())
         if isinstance(kind, _LISTS) and _is_number(kind.value_type):
-            lengths = [] if first is None else [len(cell) for cell in first[name][:50].to_pylist() if cell]
-            return Column(name, LIST, kind.value_type in (pa.float16(), pa.float32()), width=max(lengths, default=0))
-        if pa.types.is_null(kind):
-            return Column.of_text(name, [])
-        return Column(name, NUMBERS if _is_number(kind) else OTHER, kind in (pa.float16(), pa.float32()))
+            width = max((len(cell) for cell in first if cell.is_valid), default=0)
+            return Column(name, LIST, kind.value_type in singles, width)
+        if not (_is_text(kind) or _is_number(kind) or pa.types.is_null(kind)):
+            return Column(name, OTHER, variety=0.5)
+        column = Column.of_text(name, [str(cell.as_py()) for cell in first])
+        return column._replace(kind=NUMBERS, is_single=kind in singles) if _is_number(kind) else column
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
         size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))

@@ -25,7 +25,7 @@ from gpukm_kernels.cpu import decimals
 CHUNK_BYTES, SAMPLE_BYTES, LONGEST_LINE = 4 << 20, 1 << 18, 1 << 25
 PLAIN_BYTES = 1 << 20
 """A smaller file does not repay compiling the kernel for plain lines."""
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean|all)\W*(\(.*)?", re.IGNORECASE)
 
 
 class TextTable:
@@ -89,44 +89,59 @@ class TextTable:
             yield rest + b"\n"
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
-        samples = {name: self._layout.samples[self._layout.names.index(name)] for name in choice.features[:1000]}
-        decimal = self._options.decimal or cells.decimal_mark(samples, self._layout.delimiter, str(self.file))
+        samples = dict(zip(self._layout.names, self._layout.samples, strict=True))
+        self._decimal = self._options.decimal or self._mark_in({name: samples[name] for name in choice.features[:1000]})
         size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
-        line, last = 0, b""
-        for chunk in self._chunks(max(size, 1 << 12)):
+        line, blank = 0, b"\r\n \t" + self._layout.delimiter.encode()
+        for chunk, following in itertools.pairwise(itertools.chain(self._chunks(max(size, 1 << 12)), [None])):
+            assert chunk is not None
             if line < self._layout.lines:
                 skipped = chunk.splitlines(keepends=True)[: self._layout.lines - line]
                 line, chunk = line + len(skipped), chunk[sum(map(len, skipped)) :]
+            if following is None or not following[:4096].strip(blank):
+                self._check_last_row(filled := chunk.rstrip(blank))
+                if not self._options.allows_missing:  # Spreadsheets leave rows of empty cells at the end.
+                    chunk = chunk[: chunk.find(b"\n", len(filled)) + 1 or None] if filled else filled
             if chunk and not chunk.isspace():
-                last = chunk
-                yield functools.partial(self._parsed, chunk, line, choice, decimal)
+                yield functools.partial(self._parsed, chunk, line, choice)
             line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10)) or chunk.count(b"\r")
-        self._check_last_row(last)
+
+    def _mark_in(self, columns: dict[str, list[str]]) -> str | None:
+        return cells.decimal_mark(columns, self._layout.delimiter, str(self.file))
 
     def _check_last_row(self, chunk: bytes) -> None:
-        text = chunk.rstrip(b"\r\n \t" + self._layout.delimiter.encode())[-LONGEST_LINE:].rpartition(b"\n")[2]
-        for record in list(layout.records(text.decode(errors="replace"), self._layout.delimiter))[-1:]:
+        text = chunk.rpartition(b"\n")[2].decode(errors="replace")
+        for record in list(layout.records(text, self._layout.delimiter))[-1:]:
             for cell, column, sample in zip(record.cells, self.columns, self._layout.samples, strict=False):
-                if _TOTAL.fullmatch(cell.strip()) and sample.count(cell) <= 1 and self._options.columns is None:
+                if _TOTAL.fullmatch(cell.strip()) and sample.count(cell) <= 1:
                     raise ValueError(
                         f"the last row of {self.file} has {cell!r} in column {column.name!r}, so it seems to sum up "
-                        "the others: remove it, or if it is data, name the --columns"
+                        "the others: remove it, or if it is data, move it up"
                     )
 
-    def _parsed(self, chunk: bytes, line: int, choice: Choice, decimal: str) -> Chunk:
+    def _parsed(self, chunk: bytes, line: int, choice: Choice) -> Chunk:
         """`line` counts those before the chunk."""
+        names, delimiter, decimal = self._layout.names, self._layout.delimiter, self._decimal
+        problem = None
         try:
-            return self._plain(chunk, choice, decimal) or self._converted(chunk, choice, decimal)
+            found = self._plain(chunk, choice, decimal or ".") or self._converted(chunk, choice, decimal or ".")
+            if decimal or delimiter != ";" or not (found.values % 1 > 0).any():
+                return found
         except pa.ArrowInvalid as error:
-            problem: Exception = error
-        # Blank rows, padded cells and bad ones are rare enough to be found by the slow way.
-        tidy = io.StringIO()
-        rows = self._checked_rows(self._decoded(chunk, line), line, choice, decimal)
-        csv.writer(tidy, delimiter=self._layout.delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
+            problem = error
+        # Blank rows, padded cells, bad ones and a first decimal mark are rare enough to be found by the slow way.
+        text, tidy = self._decoded(chunk, line), io.StringIO()
+        if not decimal:
+            whole = (row for _, row in layout.records(text, delimiter) if len(row) == len(names))
+            columns = zip(names, map(list, zip(*whole, strict=True)), strict=False)
+            decimal = self._mark_in({name: column for name, column in columns if name in choice.features})
+            self._decimal = self._decimal or decimal
+        rows = self._checked_rows(text, line, choice, decimal or ".")
+        csv.writer(tidy, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
         try:
-            return self._converted(tidy.getvalue().encode() or b"\n", choice, decimal, is_tidy=True)
-        except pa.ArrowInvalid:
-            raise ValueError(f"{self.file} cannot be read after line {line}: {problem}") from problem
+            return self._converted(tidy.getvalue().encode() or b"\n", choice, decimal or ".", is_tidy=True)
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"{self.file} cannot be read after line {line}: {problem or error}") from error
 
     def _plain(self, chunk: bytes, choice: Choice, decimal: str) -> Chunk | None:
         """Lines with no quote and no gap, in a third of Arrow's time."""
@@ -178,8 +193,10 @@ class TextTable:
         names, limit = self._layout.names, float(np.finfo(choice.dtype).max)
         places, last = list(itertools.compress(range(len(names)), map(set(choice.features).__contains__, names))), 0
         blanks = [names.index(name) for name in choice.blanks if name in names]
+        # A row of empty cells is a row of missing values, if it lacks nothing else and its place is all that joins it.
+        kept_width = len(names) if len(places) == len(names) else -1
         try:
-            for last, row in layout.records(text, self._layout.delimiter, strict=True):
+            for last, row in layout.records(text, self._layout.delimiter, True, kept_width):
                 where = f"{self.file}, line {line + last}"
                 if len(row) != len(names):
                     self._refuse_row(row, where)

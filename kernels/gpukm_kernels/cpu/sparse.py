@@ -1,7 +1,7 @@
 """Kernels for compressed sparse rows.
 
-Their squared distance is ‖x‖² + ‖c‖² − 2x·c in float64, and at least 0. Each of the three sums runs over the columns in
-order by fma, so a row that equals its centre is at exactly 0.
+Their squared distance is ‖x‖² + ‖c‖² − 2x·c in float64. Where that cancels, it is the sum of the squared differences
+in every column. Each sum runs over the columns in order, by fma.
 """
 
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, prefetch_rows, store, store_until
+from gpukm_kernels.cpu.memory import load, prefetch_rows, store, store_until, trailing_zeros
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import fma, fused, greater, splat, to_double, total
+from gpukm_kernels.cpu.vector import bits, fma, fused, iota, splat, to_double, total
 from gpukm_kernels.scalar.exact import PARTS
 
+_CANCELLED = 2.0**-20
+"""A share of the squared lengths."""
 _AHEAD = 12
 """Entries whose columns of the table are on their way from memory."""
 
@@ -26,6 +28,17 @@ class Compressed(NamedTuple):
     """int32."""
     starts: Array
     """int64 [rows + 1]."""
+
+
+@inline
+def _by_differences(rows: Compressed, i: int, centre: Array) -> float:
+    squared, entry = 0.0, rows.starts[i]
+    for column in range(len(centre)):
+        gap = np.float64(centre[column])
+        if entry < rows.starts[i + 1] and rows.columns[entry] == column:
+            gap, entry = gap - rows.data[entry], entry + 1
+        squared = fused(gap, gap, squared)
+    return squared
 
 
 @kernel
@@ -55,8 +68,13 @@ def distances(rows: Compressed, table: Array, norms: Array, dots: Array, out: Ar
             for j in range(0, width, TILE):
                 store(dots, j, fma(to_double(load(table, start + j, TILE)), value, load(dots, j, TILE)))
         for j in range(0, k, TILE):
-            squares = load(norms, j, TILE) + length - load(dots, j, TILE) * 2.0
-            store_until(out, i * k + j, i * k + k, greater(squares, 0.0))
+            lengths = load(norms, j, TILE) + length
+            squares = lengths - load(dots, j, TILE) * 2.0
+            store_until(out, i * k + j, i * k + k, squares)
+            lanes = bits((squares < lengths * _CANCELLED) & (iota(TILE) < k - j))
+            while lanes:
+                centre = j + trailing_zeros(lanes)
+                out[i, centre], lanes = _by_differences(rows, i, table[:, centre]), lanes & lanes - 1
 
 
 @kernel
@@ -66,7 +84,10 @@ def residuals(rows: Compressed, centres: Array, norms: Array, labels: Array, out
         for entry in range(rows.starts[i], rows.starts[i + 1]):
             value = rows.data[entry]
             length, dot = fused(value, value, length), fused(centres[labels[i], rows.columns[entry]], value, dot)
-        out[i] = max(norms[labels[i]] + length - dot * 2.0, 0.0)
+        lengths = norms[labels[i]] + length
+        out[i] = lengths - dot * 2.0
+        if out[i] < lengths * _CANCELLED:
+            out[i] = _by_differences(rows, i, centres[labels[i]])
 
 
 @inline

@@ -1,0 +1,83 @@
+"""Choosing the kind of `Pairs` for a metric, and the two kinds whose distances no kernel computes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpukm import checks, inputs, metrics, texts
+from gpukm.backends.cpu.search import search_in
+from gpukm.backends.seam import Backend, Measure, Search, Strip
+from gpukm.pairs import Pairs
+from gpukm.sources import Array, Block
+from gpukm_kernels.scalar.metrics import MAGNITUDE, QUOTIENT, Formula
+
+
+class _HostStrip:
+    def __init__(self, distances: Callable[[Array], Array]) -> None:
+        self.distances = distances
+
+    def fill(self, values: Array, out: Array, first: int) -> None:
+        found = self.distances(values)
+        out[:, first : first + found.shape[1]] = found
+
+
+class _HostPairs(Pairs):
+    """Pairs whose float64 distances come from elsewhere than a backend's kernels."""
+
+    def __init__(self, X: Any, Y: Any, metric: str, p: Any, backend: str) -> None:
+        if backend == "cuda":
+            raise ValueError(f"metric={metric!r} runs only on the CPU: pass backend='cpu' or 'auto'")
+        super().__init__(X, Y, metric, p, backend)
+        self._choice, self._metric = "cpu", metrics.Metric(MAGNITUDE)
+
+    def measure(self, ranking: bool = False) -> Measure:
+        return Measure(0, Formula(MAGNITUDE, QUOTIENT, 1.0, 0.0, 0.0), np.zeros(256), np.float64)
+
+    def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
+        return search_in(self.strip(backend, strip_values, measure), ids)
+
+
+class _Strings(_HostPairs):
+    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, Array | None]:
+        return texts.strings(X, "X"), None if Y is None else texts.strings(Y, "Y")
+
+    def _check(self, backend: Backend) -> None:
+        pass
+
+    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
+        from rapidfuzz import distance, process
+
+        others = strip_values[:, 0].tolist()
+        return _HostStrip(
+            lambda values: process.cdist(
+                values[:, 0].tolist(), others, scorer=distance.Levenshtein.distance, dtype=np.float64
+            )
+        )
+
+
+class _Precomputed(_HostPairs):
+    """The rows are only their numbers, in a square matrix of distances."""
+
+    is_symmetric = False
+
+    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, None]:
+        self._matrix = matrix = np.asarray(inputs.rows(X))
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"with metric='precomputed', X must be a square matrix, not of shape {matrix.shape}")
+        if matrix.min() < 0 or matrix.diagonal().max() > 1e-5 * checks.largest_in(Block(0, matrix, None)):
+            raise ValueError("with metric='precomputed', X must have no negative value, and zeros on its diagonal")
+        return np.arange(len(matrix))[:, None], None
+
+    def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
+        return _HostStrip(lambda values: self._matrix[values, strip_values.T].astype(np.float64, copy=False))
+
+
+def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:
+    """Y is None for X against itself."""
+    return (_Strings if metric == "levenshtein" else Pairs)(X, Y, metric, p, backend)
+
+
+def within(X: Any, metric: str, p: Any, backend: str) -> Pairs:
+    """The pairs of one set, which may be given by its distances."""
+    return (_Precomputed if metric == "precomputed" else between)(X, None, metric, p, backend)

@@ -1,6 +1,5 @@
 """The silhouette (P. Rousseeuw, 1987), in memory that is linear in the rows for any number of clusters."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,9 @@ from gpukm.randomness import resolve_seed
 from gpukm.settings import check_count
 from gpukm.sources import Array
 from gpukm_kernels.scalar.silhouette import FIELDS, OTHER, OWN, STOP
+
+BLOCKS_A_THREAD = 4
+"""In a round, if their sums may take as much memory as their distances. With few clusters there are more."""
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean", p: float = 2, backend: str = "auto") -> Array:
@@ -81,25 +83,22 @@ class _Walk:
     def _pass_by(self, columns: slice, own: list[slice], later: list[slice]) -> None:
         job, backend, blocks, segments = self._job, self._backend, own + later, self._segments(columns)
         strip = job.strip(backend, job.y.values[self._order[columns]], self._measure)
-        lock, turn = threading.Lock(), 0
-        waiting: dict[int, tuple[Array, Array] | None] = {}
 
-        def visit(at: int) -> None:
-            nonlocal turn
-            distances, sums = strip.distances(job.x.values[self._order[blocks[at]]]), None
+        def visit(at: int) -> tuple[Array, Array] | None:
+            distances = strip.distances(job.x.values[self._order[blocks[at]]])
             self._fold(blocks[at], distances, segments)
-            if at >= len(own):
-                theirs = self._segments(blocks[at])
-                sums = backend.sum_down(distances, theirs), theirs
-                theirs[:, STOP] = 1 + np.arange(len(theirs))
-            with lock:  # Threads end in any order, and the strip takes its sums in the blocks' own.
-                waiting[at] = sums
-                while turn in waiting:
-                    if sums := waiting.pop(turn):
-                        self._fold(columns, *sums)
-                    turn += 1
+            if at < len(own):
+                return None
+            theirs = self._segments(blocks[at])
+            sums = backend.sum_down(distances, theirs)
+            theirs[:, STOP] = 1 + np.arange(len(theirs))
+            return sums, theirs
 
-        backend.each(visit, range(len(blocks)))
+        # The strip takes the blocks' sums in order, so they wait for their round to end.
+        rows = blocks[0].stop - blocks[0].start
+        for blocks_at in _cut(0, len(blocks), BLOCKS_A_THREAD * backend.threads * max(1, rows // len(self._sizes))):
+            for sums in filter(None, backend.each(visit, range(len(blocks))[blocks_at])):
+                self._fold(columns, *sums)
 
     def _fold(self, rows: slice, distances: Array, segments: Array) -> None:
         self._backend.fold(distances, segments, self._own_labels[rows], self._notes[rows])

@@ -143,11 +143,12 @@ def test_a_signal_asks_for_a_requeue(phase, message, number, run, monkeypatch):
 def test_killed_at_random_moments_and_resumed_on_other_numbers_of_ranks(run, mpiexec):
     np.save("X.npy", np.random.default_rng(0).standard_normal((150_000, 32), np.float32))
     command, rng, kills = (
-        "fit X.npy -k 100 --init random --no-refine --n-init 6 --tol 0 --max-iter 200 --no-report -o",
+        "fit X.npy -k 100 --init random --no-refine --n-init 20 --tol 0 --max-iter 200 --no-report -o",
         random.Random(0),
         0,
     )
     expected = json.loads(run(f"{command} whole --json")[1])
+    saves = set()
     while True:
         ranks = [*mpiexec, "-n", str(1 + kills % 3)]
         with subprocess.Popen(
@@ -155,7 +156,7 @@ def test_killed_at_random_moments_and_resumed_on_other_numbers_of_ranks(run, mpi
             stdout=subprocess.DEVNULL,
         ) as job:
             try:
-                assert job.wait(rng.uniform(0.5, 4) if kills < 5 else 300) == 0
+                assert job.wait(rng.uniform(1, 3) if kills < 5 else 300) == 0
                 break
             except subprocess.TimeoutExpired:
                 for process in psutil.Process(job.pid).children(recursive=True)[::-1]:
@@ -163,6 +164,7 @@ def test_killed_at_random_moments_and_resumed_on_other_numbers_of_ranks(run, mpi
                         process.kill()
                 job.kill()
                 kills += 1
-    assert kills >= 2
+                saves.add(Path("out/checkpoint.npz").read_bytes() if Path("out/checkpoint.npz").exists() else None)
+    assert len(saves - {None}) >= 2
     assert json.loads(Path("out/summary.json").read_text())["centers"] == expected["centers"]
     assert Path("out/labels.npy").read_bytes() == Path("whole/labels.npy").read_bytes()

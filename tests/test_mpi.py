@@ -63,7 +63,7 @@ def test_the_command_writes_what_one_process_does(count, command, ranks, run):
         table[rows].to_csv(f"{name}.csv", index=False)
         np.save(f"{name}.npy", generate.mixture(3000, 4)[rows])
     np.save("w.npy", np.arange(400))
-    run("fit a.csv -k 4 --missing 0 -o model")
+    run("fit a.csv b.csv -k 4 --missing 0 -o model")
     assert run(f"{command} -o alone")[0] == 0
     done = ranks(count, f"-m gpukm {command} -o shared --mpi")
     assert (done.returncode, done.stdout.count("Wrote")) == (0, 1), done.stderr

@@ -1,5 +1,6 @@
 """Threads and memory."""
 
+import sys
 import tracemalloc
 
 import generate
@@ -95,3 +96,16 @@ def test_density_takes_fewer_rows_when_they_are_wide():
     X = np.random.default_rng(0).integers(255, size=(2000, 10_000), dtype=np.uint8)
     with gpukm.limits(n_threads=1):
         assert peak_bytes(X, 2, init="density", refine=False) <= X.nbytes + 64e6
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_by_default_a_command_keeps_to_the_jobs_share_of_memory(python, tmp_path):
+    np.save(path := tmp_path / "X.npy", np.tile(generate.mixture(100_000, 128), (12, 1)))
+    code = f"""if True:
+        import gpukm.cli, pathlib
+        assert gpukm.cli.main("fit {path} -k 40 --max-iter 3 -o {tmp_path / "out"}".split()) == 0
+        print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    """
+    python(code, SLURM_MEM_PER_NODE="400")  # Compiling takes memory too.
+    assert int(python(code, SLURM_MEM_PER_NODE="400").stdout.split()[-1]) < 400 * 1024 < path.stat().st_size / 1024

@@ -52,7 +52,7 @@ def test_silhouette_of_strings():
 def test_silhouette_of_many_pairs_keeps_to_a_memory_limit(monkeypatch):
     monkeypatch.undo()
     X, labels = np.repeat(np.arange(12_000.0), 2)[:, None], np.repeat(np.arange(12_000), 2)
-    gpukm.silhouette_score(X[:99], labels[:99])
+    gpukm.silhouette_score(X[:5000], labels[:5000])  # Enough strips to compile or load every kernel.
     tracemalloc.start()
     with gpukm.limits(memory="16MB"):
         assert gpukm.silhouette_score(X, labels) == 1

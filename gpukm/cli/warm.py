@@ -69,7 +69,7 @@ def _use_every_cpu_kernel() -> None:
         for metric in METRICS:
             sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
             fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
-        gpukm.silhouette_score(packed, values[:, 0], backend="cpu")
+        gpukm.silhouette_score(np.tile(packed, (16, 1)), np.tile(values[:, 0], 16), backend="cpu")
 
 
 def _compile_for(cpu: str) -> None:

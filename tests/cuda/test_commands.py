@@ -75,4 +75,6 @@ def test_a_warmed_cache_spares_a_node_all_compiling(python, tmp_path):
     python(warm.format(f"--arch sm_90 --cpu {CPU_NAME}", 0), NUMBA_CPU_NAME="generic", **cache)  # Another processor.
     assert {path.stem for path in tmp_path.glob("cache/sm_90-*/*.cubin")} == set(catalogue.names(90))
     assert "compiling" not in python("import fingerprint; fingerprint.fingerprint()", **cache).stderr
+    pairs = "import gpukm, generate; X = generate.mixture(3000, 9); gpukm.nearest(X, X)"
+    assert "compiling" not in python(f"{pairs}; gpukm.silhouette_score(X, X[:, 0] > 0)", **cache).stderr
     assert "knows no processor" in python(warm.format("--cpu pentium9", 2), **cache).stderr

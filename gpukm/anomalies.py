@@ -38,7 +38,7 @@ def verdicts(model: Model, source: Source, backend: str, known: Array | None = N
     kept, spreads = counted_clusters(model)
     own, places = Predictor.of(model, backend), np.where(kept, np.cumsum(kept) - 1, -1)
     strict = Predictor(model.centres[kept], model.settings.metric, backend, scaling.unclipped(model.scaling))
-    for block in source.blocks(min(CHUNK_ROWS, max(1, (resources.memory_limit() or 1 << 62) // 256))):
+    for block in source.blocks(min(CHUNK_ROWS, max(1, resources.memory_bound() // 256))):
         with checks.counting_from(block.start):
             labels, distances = own.assignments(
                 block.values, None if known is None else known[block.start : block.stop]
@@ -71,7 +71,7 @@ class Review:
             sizes += np.bincount(chunk.labels, minlength=len(sizes))
             top, far = _highest(top, _highest(chunk)), far + int(np.count_nonzero(chunk.scores > FAR))
             yield chunk
-        self._sums = sizes, top, int(far)
+        self._sums = sizes, top, far
 
     @functools.cached_property
     def totals(self) -> "Totals":

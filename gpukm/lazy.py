@@ -13,7 +13,7 @@ CHUNK_BYTES = 4 << 20
 
 
 def chunk_bytes() -> int:
-    return min(CHUNK_BYTES, (resources.memory_limit() or 1 << 62) // (16 * resources.thread_count()) + 1)
+    return min(CHUNK_BYTES, resources.memory_bound() // (16 * resources.thread_count()) + 1)
 
 
 def chunks(rows: Any) -> Iterator[slice]:

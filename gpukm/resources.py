@@ -89,6 +89,11 @@ def memory_limit() -> int | None:
     return _limits.get().memory
 
 
+def memory_bound() -> int:
+    """The limit, or with none, more than any size that it is compared with."""
+    return memory_limit() or 1 << 62
+
+
 def memory_available() -> int:
     """The limit, or else what this process has left of its share of the machine."""
     import psutil

@@ -132,7 +132,7 @@ class _Columns:
 
     def __init__(self, source: Source) -> None:
         self._source, self._host, self._n, self._d = source, CpuBackend(), source.total, source.shape[1]
-        values = min(BLOCK_VALUES, (resources.memory_limit() or 1 << 62) // (64 * self._host.threads))
+        values = min(BLOCK_VALUES, resources.memory_bound() // (64 * self._host.threads))
         self._blocks = source.blocks(max(1, values // self._d))
 
     def each(self, function: Callable[[Block], Array]) -> list[Array]:

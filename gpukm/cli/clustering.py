@@ -64,7 +64,7 @@ def fit(args: Namespace) -> tuple[Summary, str]:
         outputs |= _report(args, review, source, result.curve, notes)
         summary["notes"] = notes
         written = results.write(args.output, outputs, summary, args.reducer)
-    _warn(args, result.warning)
+    results.warn(args, result.warning)
     chosen = [f"The SSE has a clear bend at k = {summary['k']}"] * settings.chooses_k
     return summary, "\n".join([*notes, *chosen, results.describe(summary), written])
 
@@ -125,7 +125,7 @@ def predict(args: Namespace) -> tuple[Summary, str]:
     has_spreads = saved.errors is not None
     written = results.write(args.output, _labels(data, labels, review if has_spreads else None), summary, args.reducer)
     if has_spreads and review.totals.far > FAR_SHARE * source.total:
-        _warn(
+        results.warn(
             args,
             f"{review.totals.far / source.total:.0%} of these rows lie over {anomalies.FAR} times as far from their "
             "centres as the model's own rows did: check that their columns and units are the same",
@@ -196,8 +196,3 @@ def _report(
         yield from [page.encode()] * (source.reducer.rank == 0)
 
     return {REPORT: results.Gathered(pages, lambda found, file: file.writelines(found))} if args.report else {}
-
-
-def _warn(args: Namespace, warning: str | None) -> None:
-    if warning and args.reducer.rank == 0:
-        print(f"gpukm: warning: {warning}", file=sys.stderr)

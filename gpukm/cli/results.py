@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -152,3 +153,8 @@ def _earlier_results(folder: Path) -> list[str]:
         return [SUMMARY, *(name for name in names if name in usual or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name))]
     except (OSError, ValueError, KeyError, TypeError):
         return []
+
+
+def warn(args: Namespace, warning: str | None) -> None:
+    if warning and args.reducer.rank == 0:
+        print(f"gpukm: warning: {warning}", file=sys.stderr)

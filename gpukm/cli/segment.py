@@ -13,7 +13,6 @@ import numpy as np
 from gpukm import checks, files, fitting
 from gpukm.cli import results
 from gpukm.cli.results import Summary
-from gpukm.randomness import resolve_seed
 from gpukm.settings import Settings
 from gpukm.sources import Array, Source
 
@@ -44,9 +43,7 @@ def segment(args: Namespace) -> tuple[Summary, str]:
 
     weights = None if picture.alpha is None else picture.alpha.ravel() / 255
     source, began = Source(_rows(picture.values, args.position), weights), time.perf_counter()
-    result = _darkest_first(
-        fitting.fit(source, settings, resolve_seed(args.seed), verbose=sys.stderr.isatty()), channels
-    )
+    result = _darkest_first(fitting.fit(source, settings, args.seed, verbose=sys.stderr.isatty()), channels)
     summary, labels = results.summarise(result, time.perf_counter() - began), result.labels.reshape(shape)
 
     def write(file: BinaryIO) -> None:
@@ -56,8 +53,7 @@ def segment(args: Namespace) -> tuple[Summary, str]:
             _painted(picture, result.model.centres[:, :channels], labels).save(file, "PNG", icc_profile=picture.profile)
 
     written = results.write(args.output.parent, {args.output.name: write})
-    if result.warning:
-        print(f"gpukm: warning: {result.warning}", file=sys.stderr)
+    results.warn(args, result.warning)
     return summary, f"{results.describe(summary)}\n{written}"
 
 

@@ -34,7 +34,7 @@ class File:
             raise ValueError(f"{path} is empty")
 
     @staticmethod
-    def _stat(file: Path | int) -> tuple[int, int, int]:
+    def _stat(file: Path) -> tuple[int, int, int]:
         found = os.stat(file)
         return found.st_size, found.st_mtime_ns, found.st_ino
 

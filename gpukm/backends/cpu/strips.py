@@ -28,7 +28,7 @@ POWER_COST = 32
 
 def tiling(n: int, m: int, measure: Measure, purpose: Purpose, threads: int) -> Tiling:
     d = len(measure.origin)
-    room = (resources.memory_limit() or 1 << 62) // (4 * threads)
+    room = resources.memory_bound() // (4 * threads)
     values = min(STRIP_VALUES // (POWER_COST if measure.formula.term == POWER else 1), room // 40)
     in_scratch = purpose == "fold" or (purpose == "search" and not measure.is_squared)
     strip_rows = min(m, SCRATCH_ROWS if in_scratch else STRIP_ROWS, max(TILE, values // d), max(TILE, room // 256))

@@ -25,7 +25,7 @@ class _Sender:
     def __init__(self, device: Device, first: Array) -> None:
         self._device, self._dtype = device, sent_type(first.dtype)
         row_bytes = first.shape[1] * self._dtype.itemsize
-        self._rows = max(1, min(len(first), min(PINNED_BYTES, (resources.memory_limit() or 1 << 62) // 8) // row_bytes))
+        self._rows = max(1, min(len(first), min(PINNED_BYTES, resources.memory_bound() // 8) // row_bytes))
         self._stream = device.side_stream()
         self._buffers = itertools.cycle(
             [(device.allocate_pinned(self._rows * row_bytes), device.event()) for _ in range(2)]

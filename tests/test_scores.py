@@ -1,5 +1,6 @@
 """Scores against scikit-learn's on float64."""
 
+import time
 import tracemalloc
 
 import generate
@@ -9,6 +10,7 @@ import sklearn.metrics
 from scipy.spatial.distance import cdist
 
 import gpukm
+from gpukm.backends.cpu import pool
 
 pytestmark = pytest.mark.usefixtures("small_tiles")
 
@@ -53,6 +55,7 @@ def test_silhouette_of_many_pairs_keeps_to_a_memory_limit(monkeypatch):
     monkeypatch.undo()
     X, labels = np.repeat(np.arange(12_000.0), 2)[:, None], np.repeat(np.arange(12_000), 2)
     gpukm.silhouette_score(X[:5000], labels[:5000])  # Enough strips to compile or load every kernel.
+    pool.each(time.sleep, [0.1] * 40, 40)  # Idle threads, as an earlier job may leave.
     tracemalloc.start()
     with gpukm.limits(memory="16MB"):
         assert gpukm.silhouette_score(X, labels) == 1

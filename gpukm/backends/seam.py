@@ -125,7 +125,7 @@ class Strip(Protocol):
     """Some rows of Y, prepared for blocks of X. Both come as the user gave them, on the host or the device."""
 
     def distances(self, values: Array) -> Array:
-        """[block][strip], in the backend's scratch, until this thread's next call."""
+        """[block][strip], as the backend's array."""
 
     def fill(self, values: Array, out: Array, first: int) -> None:
         """Put those in the columns from `first` on of `out`, a float array on the host or the device."""

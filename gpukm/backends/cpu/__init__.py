@@ -29,7 +29,6 @@ class CpuBackend:
 
     def __init__(self) -> None:
         self.threads = resources.thread_count()
-        self._scratch = strips.Scratch()
 
     def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
         return job()
@@ -53,7 +52,7 @@ class CpuBackend:
         return pool.each(function, items, self.threads)
 
     def strip(self, values: Array, measure: Measure) -> strips.CpuStrip:
-        return strips.CpuStrip(values, measure, self._scratch)
+        return strips.CpuStrip(values, measure)
 
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         if measure.is_squared:

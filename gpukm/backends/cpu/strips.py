@@ -1,8 +1,5 @@
 """Distances from blocks of X to a strip of Y."""
 
-import threading
-from typing import Any
-
 import numpy as np
 
 from gpukm import resources
@@ -48,20 +45,11 @@ def in_form(values: Array, form: int) -> Array:
     return blocks.convert(out, PLAIN if form == PRESENCE else DIRECTIONS)
 
 
-class Scratch(threading.local):
-    _bytes: Array = np.empty(0, np.uint8)
-
-    def array(self, shape: tuple[int, int], dtype: Any) -> Array:
-        if len(self._bytes) < (size := shape[0] * shape[1] * np.dtype(dtype).itemsize):
-            self._bytes = blocks.aligned((size,), np.uint8)
-        return np.ndarray(shape, dtype, self._bytes)
-
-
 class CpuStrip:
     """See `gpukm.backends.seam.Strip`."""
 
-    def __init__(self, values: Array, measure: Measure, scratch: Scratch) -> None:
-        self._measure, self._scratch, self._rows = measure, scratch, in_form(values, measure.form)
+    def __init__(self, values: Array, measure: Measure) -> None:
+        self._measure, self._rows = measure, in_form(values, measure.form)
         lanes = POWER_LANES if measure.formula.term == POWER else LANES[np.dtype(measure.dtype).itemsize]
         self._panels = self._packed(self._rows, lanes)
 
@@ -73,7 +61,7 @@ class CpuStrip:
         return panels
 
     def distances(self, values: Array) -> Array:
-        out = self._scratch.array((len(values), len(self._rows)), self._measure.dtype)
+        out = blocks.aligned((len(values), len(self._rows)), self._measure.dtype)
         self.fill(values, out, 0)
         return out
 

@@ -8,8 +8,15 @@ from gpukm.resources import limits
 if TYPE_CHECKING:
     from gpukm.choosing import NoClearK
     from gpukm.distances import nearest, pairwise_distances, pairwise_distances_chunked
+    from gpukm.estimators.loading import load
+    from gpukm.estimators.projections import PCA, Isomap
+    from gpukm.estimators.prototypes import BisectingKMeans, FuzzyCMeans, KMedians, KMedoids
+    from gpukm.estimators.shapes import DBSCAN, OPTICS, AgglomerativeClustering
     from gpukm.fitting import Step
-    from gpukm.kmeans import KMeans, load
+    from gpukm.kmeans import KMeans
+    from gpukm.methods.agglomerative import linkage
+    from gpukm.methods.itemsets import Itemset, apriori
+    from gpukm.methods.rules import Rule, association_rules
     from gpukm.minibatch import MiniBatchKMeans
     from gpukm.reading import read
     from gpukm.scores import Clusters, calinski_harabasz_score, davies_bouldin_score, describe_clusters
@@ -18,16 +25,30 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DBSCAN",
+    "OPTICS",
+    "PCA",
+    "AgglomerativeClustering",
+    "BisectingKMeans",
     "Clusters",
+    "FuzzyCMeans",
+    "Isomap",
+    "Itemset",
     "KMeans",
+    "KMedians",
+    "KMedoids",
     "MiniBatchKMeans",
     "NoClearK",
+    "Rule",
     "Step",
     "Sweep",
+    "apriori",
+    "association_rules",
     "calinski_harabasz_score",
     "davies_bouldin_score",
     "describe_clusters",
     "limits",
+    "linkage",
     "load",
     "nearest",
     "pairwise_distances",
@@ -42,7 +63,14 @@ _MODULES = {
     "choosing": ["NoClearK"],
     "distances": ["nearest", "pairwise_distances", "pairwise_distances_chunked"],
     "fitting": ["Step"],
-    "kmeans": ["KMeans", "load"],
+    "kmeans": ["KMeans"],
+    "estimators.loading": ["load"],
+    "estimators.projections": ["Isomap", "PCA"],
+    "estimators.prototypes": ["BisectingKMeans", "FuzzyCMeans", "KMedians", "KMedoids"],
+    "estimators.shapes": ["AgglomerativeClustering", "DBSCAN", "OPTICS"],
+    "methods.agglomerative": ["linkage"],
+    "methods.itemsets": ["Itemset", "apriori"],
+    "methods.rules": ["Rule", "association_rules"],
     "minibatch": ["MiniBatchKMeans"],
     "reading": ["read"],
     "scores": ["Clusters", "calinski_harabasz_score", "davies_bouldin_score", "describe_clusters"],

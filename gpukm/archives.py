@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -16,9 +16,9 @@ def write(file: BinaryIO, kind: str, version: int, fields: dict[str, Any], array
 
 
 def read(
-    path: str | os.PathLike[str], noun: str, kind: str, latest: int, assemble: Callable[[dict[str, Any], Any], T]
+    path: str | os.PathLike[str], noun: str, kinds: Mapping[str, tuple[int, Callable[[dict[str, Any], Any], T]]]
 ) -> T:
-    """assemble(header, arrays), if the file is whole, of this kind, and no newer than the latest version."""
+    """assemble(header, arrays), if the file is whole and of one of the kinds, each with (latest version, assemble)."""
     with open(path, "rb") as file:
         if file.read(4) != b"PK\x03\x04":
             raise ValueError(f"{path} is not a gpukm {noun}: it is {'not an .npz file' if file.tell() else 'empty'}")
@@ -35,8 +35,9 @@ def read(
             found, version = header.pop("format"), int(header.pop("version"))
         except Exception:
             found = None
-        if found != kind:
+        if not isinstance(found, str) or found not in kinds:
             raise ValueError(f"{path} is not a gpukm {noun}: it has no header of one")
+        latest, assemble = kinds[found]
         if version > latest:
             raise ValueError(
                 f"{path} has format version {version}, from a newer gpukm. This one reads up to {latest}: upgrade it"

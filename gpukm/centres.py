@@ -30,6 +30,15 @@ def training_data(X: Any, reducer: Reducer = ALONE) -> Data:
     return found
 
 
+def check_features(estimator: Any, X: Any, found: Data, fitted: inputs.Fitted) -> None:
+    if hasattr(X, "dtypes") or not (found.files or found.columns):
+        like = X if hasattr(X, "dtypes") else np.broadcast_to(0, found.shape)
+        validate_data(estimator, like, skip_check_array=True, reset=False)
+    elif found.shape[1] != estimator.n_features_in_:
+        raise ValueError(f"X has {found.shape[1]} columns, but the model was fitted on {estimator.n_features_in_}")
+    inputs.check_columns(found, fitted)
+
+
 class Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The index of each row's nearest centre, ties to the lowest."""
@@ -119,11 +128,7 @@ class Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, B
     def _with_new_rows(self, X: Any) -> tuple[model.Model, Data]:
         fitted = self._current()
         found = inputs.data(X, model=fitted)
-        if hasattr(X, "dtypes") or not (found.files or found.columns):
-            validate_data(
-                self, X if hasattr(X, "dtypes") else np.broadcast_to(0, found.shape), skip_check_array=True, reset=False
-            )
-        inputs.check_columns(found, fitted)
+        check_features(self, X, found, fitted)
         return fitted, found
 
     def _for_each_row(self, X: Any, blank: float, job: Callable[[model.Model, Data], Array]) -> Array:

@@ -46,7 +46,7 @@ class Checkpoint:
         if self.path and reducer.rank == 0:
             files.check_writable(self.path.parent)
             if self.path.exists():
-                found = archives.read(self.path, "checkpoint", FORMAT, VERSION, _assemble)
+                found = archives.read(self.path, "checkpoint", {FORMAT: (VERSION, _assemble)})
         if found := reducer.merge(found, lambda first, second: first or second):
             self._job, self._saved = found
             self.seed = self._job["seed"]

@@ -126,6 +126,14 @@ def largest_in(block: Block, name: str = "X") -> float:
     return largest
 
 
+def starting_centres(init: Any, k: int, d: int) -> Array:
+    centres = as_rows(init, "init")
+    if centres.shape != (k, d):
+        raise ValueError(f"init must have shape (n_clusters, columns) = {(k, d)}, not {centres.shape}")
+    largest_in(Block(0, centres, None), "init")
+    return centres
+
+
 def check_total(largest: float, d: int, weight: float) -> None:
     """Refuse values and a total weight whose sums might overflow."""
     if not weight * max(1, 4 * d * largest * largest) < LARGEST_SUM:

@@ -114,9 +114,7 @@ class Dataset:
 
     def given_centres(self, init: Any, k: int) -> Array:
         """A user's starting centres, in the data's own units, checked."""
-        points = checks.as_rows(init, "init")
-        if points.shape != (k, self.d):
-            raise ValueError(f"init must have shape (n_clusters, columns) = {(k, self.d)}, not {points.shape}")
+        points = checks.starting_centres(init, k, self.d)
         largest = self.host.largest(self.host.convert(points, self.space))
         checks.check_values(Block(0, points, None), largest, "init")
         if self.space.cosine:

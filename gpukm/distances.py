@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukm import exchange, pairings, resources
 from gpukm.backends.cpu.search import heaps_of
-from gpukm.backends.seam import Backend, Measure, Search, Strip
+from gpukm.backends.seam import Backend, Measure, Search
 from gpukm.pairs import Pairs
 from gpukm.settings import check_count
 from gpukm.sources import Array, Block
@@ -72,16 +72,11 @@ def fill(job: Pairs, measure: Measure, rows: slice, out: Array | None = None) ->
     shape, on_host = (rows.stop - rows.start, job.shape[1]), isinstance(job.x.values, np.ndarray)
     size = shape[0] * shape[1] * np.dtype(job.dtype).itemsize
     if out is None and on_host:
-        _check_room(size, f"{shape[0]:,} x {shape[1]:,} distances")
+        resources.check_room(size, f"{shape[0]:,} x {shape[1]:,} distances", _ALTERNATIVES)
 
     def work(backend: Backend) -> Array:
         target = (np.empty if on_host else backend.empty)(shape, job.dtype) if out is None else out
-
-        def visit(block: Block, first: int, strip: Strip) -> None:
-            strip.fill(block.values, target[block.start : block.stop], first)
-
-        job.walk(backend, measure, "fill", visit, rows)
-        return target
+        return job.matrix(backend, measure, target, rows)
 
     try:
         return job.run(work, size * on_host)
@@ -90,16 +85,6 @@ def fill(job: Pairs, measure: Measure, rows: slice, out: Array | None = None) ->
 
 
 _ALTERNATIVES = "Pass a memory map as out=, or use pairwise_distances_chunked or nearest"
-
-
-class TooLarge(ValueError, MemoryError):
-    """A result that cannot fit in memory."""
-
-
-def _check_room(size: int, what: str, alternatives: str = _ALTERNATIVES) -> None:
-    if not resources.has_room(size):
-        room = resources.memory_available()
-        raise TooLarge(f"{what} take {size / 1e9:,.3f} GB, and this job may use {room / 1e9:,.3f} GB. {alternatives}")
 
 
 def _checked_target(job: Pairs, out: Any) -> Array:
@@ -136,20 +121,35 @@ def neighbours_in(job: Pairs, count: int) -> tuple[Array, Array]:
     n, m = job.shape
     if count > m:
         raise ValueError(f"n_neighbors={count} is more than the {m} rows of Y")
-    _check_room(24 * n * count, f"{count:,} neighbours for each of {n:,} rows", "Search for a part of X at a time")
-    measure = job.measure(ranking=True)
-
-    def work(backend: Backend) -> tuple[Array, Array]:
-        keys, ids = backend.own(np.full((n, count), np.inf)), backend.own(np.full((n, count), m, np.int64))
-        locks: dict[int, threading.Lock] = {}
-
-        def visit(block: Block, first: int, search: Search) -> None:
-            with locks.setdefault(block.start, threading.Lock()):
-                search(block.values, keys[block.start : block.stop], ids[block.start : block.stop])
-
-        job.walk(backend, measure, "search", visit)
-        return np.asarray(keys), np.asarray(ids)
-
-    keys, ids = job.run(work)
-    neighbours.sort(heaps_of(keys, ids))
+    resources.check_room(
+        24 * n * count, f"{count:,} neighbours for each of {n:,} rows", "Search for a part of X at a time"
+    )
+    keys, ids = job.run(lambda backend: ranked(job, backend, job.measure(ranking=True), count))
     return job.from_keys(keys), ids
+
+
+def ranked(job: Pairs, backend: Backend, measure: Measure, count: int) -> tuple[Array, Array]:
+    """Within a job that is running: the keys and numbers of each row's nearest neighbours, on the host."""
+    n, m = job.shape
+    keys, ids = backend.own(np.full((n, count), np.inf)), backend.own(np.full((n, count), m, np.int64))
+    locks: dict[int, threading.Lock] = {}
+
+    def visit(block: Block, first: int, search: Search) -> None:
+        with locks.setdefault(block.start, threading.Lock()):
+            search(block.values, keys[block.start : block.stop], ids[block.start : block.stop])
+
+    job.walk(backend, measure, "search", visit)
+    keys, ids = np.asarray(keys), np.asarray(ids)
+    if count > 1:
+        neighbours.sort(heaps_of(keys, ids))
+    return keys, ids
+
+
+def nearest_other(
+    job: Pairs, backend: Backend, measure: Measure, count: int, selves: Array | None = None
+) -> tuple[Array, Array]:
+    """The same, leaving out each row's own place in Y, which by default is its number."""
+    keys, ids = ranked(job, backend, measure, count + 1)
+    is_other = ids != (np.arange(len(ids)) if selves is None else selves)[:, None]
+    is_other[is_other.all(axis=1), -1] = False
+    return keys[is_other].reshape(-1, count), ids[is_other].reshape(-1, count)

@@ -1,14 +1,13 @@
 """The objects that users pass as X, as arrays of rows."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpukm import checks, exchange, reading, resources
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.lazy import CHUNK_BYTES, LazyRows, Part
-from gpukm.model import Model
 from gpukm.reading import columns, storage
 from gpukm.reading.data import Data
 from gpukm.reading.options import Options
@@ -17,7 +16,22 @@ from gpukm.sources import Array
 from gpukm.sparse import SparseRows, is_sparse
 
 
-def data(X: Any, reducer: Reducer = ALONE, model: Model | None = None) -> Data:
+class Fitted(Protocol):
+    """What a model keeps of how its rows were read."""
+
+    @property
+    def columns(self) -> list[str] | None: ...
+
+    @property
+    def fills(self) -> Array | None: ...
+
+
+class Columns(NamedTuple):
+    columns: list[str] | None
+    fills: Array | None
+
+
+def data(X: Any, reducer: Reducer = ALONE, model: Fitted | None = None) -> Data:
     """Anything that K-means takes. For a model, files are read as its own were."""
     if isinstance(X, Data):
         return X
@@ -92,7 +106,7 @@ def columns_of(table: Any) -> list[Array] | None:
     return [np.asarray(table[name]) for name in column_names(table) or ()] or None
 
 
-def check_columns(found: Data, model: Model) -> None:
+def check_columns(found: Data, model: Fitted) -> None:
     if found.columns and model.columns and found.columns != model.columns:
         ours, theirs = (columns.listed(names) for names in (found.columns, model.columns))
         raise ValueError(f"the data's columns are {ours}, but the model was fitted on {theirs}")

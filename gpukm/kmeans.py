@@ -131,11 +131,3 @@ class KMeans(Centres):
 
 def unfitted(like: model.Model) -> KMeans:
     return KMeans(**{**vars(like.settings), "backend": "auto"}, random_state=like.seed)
-
-
-def load(path: str | os.PathLike[str]) -> KMeans:
-    """Read a model written by `KMeans.save` or `gpukm fit`. Nothing in the file is executed."""
-    saved = model.read(path)
-    estimator = unfitted(saved)
-    estimator._adopt(saved)
-    return estimator

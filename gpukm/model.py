@@ -77,10 +77,10 @@ def write(model: Model, file: BinaryIO) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Model:
-    return archives.read(path, "model", FORMAT, VERSION, _assemble)
+    return archives.read(path, "model", {FORMAT: (VERSION, assemble)})
 
 
-def _assemble(header: dict[str, Any], arrays: Any) -> Model:
+def assemble(header: dict[str, Any], arrays: Any) -> Model:
     settings = Settings(**header.pop("settings"))
     if "init" in arrays:
         settings = dataclasses.replace(settings, init=arrays["init"])

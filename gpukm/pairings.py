@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks, inputs, metrics, texts
-from gpukm.backends.cpu.search import search_in
-from gpukm.backends.seam import Backend, Measure, Search, Strip
+from gpukm.backends.cpu.search import marker_in, search_in
+from gpukm.backends.seam import Backend, Marker, Measure, Search, Strip
 from gpukm.pairs import Pairs
 from gpukm.sources import Array, Block
 from gpukm_kernels.scalar.metrics import MAGNITUDE, QUOTIENT, Formula
@@ -25,17 +25,22 @@ class _HostStrip:
 class _HostPairs(Pairs):
     """Pairs whose float64 distances come from elsewhere than a backend's kernels."""
 
+    has_plain_keys = False
+
     def __init__(self, X: Any, Y: Any, metric: str, p: Any, backend: str) -> None:
         if backend == "cuda":
             raise ValueError(f"metric={metric!r} runs only on the CPU: pass backend='cpu' or 'auto'")
         super().__init__(X, Y, metric, p, backend)
-        self._choice, self._metric = "cpu", metrics.Metric(MAGNITUDE)
+        self._choice, self.metric = "cpu", metrics.Metric(MAGNITUDE)
 
     def measure(self, ranking: bool = False) -> Measure:
         return Measure(0, Formula(MAGNITUDE, QUOTIENT, 1.0, 0.0, 0.0), np.zeros(256), np.float64)
 
     def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
         return search_in(self.strip(backend, strip_values, measure), ids)
+
+    def marker(self, backend: Backend, strip_values: Array, measure: Measure, limit: float) -> Marker:
+        return marker_in(self.strip(backend, strip_values, measure), limit)
 
 
 class _Strings(_HostPairs):
@@ -61,16 +66,29 @@ class _Precomputed(_HostPairs):
 
     is_symmetric = False
 
-    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, None]:
-        self._matrix = matrix = np.asarray(inputs.rows(X))
-        if matrix.shape[0] != matrix.shape[1]:
+    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, Array | None]:
+        """Y may have the numbers of some columns, and X then any rows."""
+        self.given = matrix = np.asarray(inputs.rows(X))
+        largest, is_square = checks.largest_in(Block(0, matrix, None)), Y is None
+        if is_square and matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"with metric='precomputed', X must be a square matrix, not of shape {matrix.shape}")
-        if matrix.min() < 0 or matrix.diagonal().max() > 1e-5 * checks.largest_in(Block(0, matrix, None)):
+        if not is_square and not 0 <= Y.min() <= Y.max() < matrix.shape[1]:
+            raise ValueError("with metric='precomputed', X must have a column for each row that was fitted")
+        if matrix.min() < 0 or (is_square and matrix.diagonal().max() > 1e-5 * largest):
             raise ValueError("with metric='precomputed', X must have no negative value, and zeros on its diagonal")
-        return np.arange(len(matrix))[:, None], None
+        return np.arange(len(matrix))[:, None], Y
 
     def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
-        return _HostStrip(lambda values: self._matrix[values, strip_values.T].astype(np.float64, copy=False))
+        def distances(values: Array) -> Array:
+            rows, columns = _as_index(values[:, 0]), _as_index(strip_values[:, 0])
+            are_lists = not isinstance(rows, slice) and not isinstance(columns, slice)
+            return np.array(self.given[values if are_lists else rows, columns], np.float64, order="C")
+
+        return _HostStrip(distances)
+
+
+def _as_index(numbers: Array) -> Any:
+    return slice(numbers[0], numbers[-1] + 1) if (np.diff(numbers) == 1).all() else numbers
 
 
 def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:
@@ -78,6 +96,17 @@ def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:
     return (_Strings if metric == "levenshtein" else Pairs)(X, Y, metric, p, backend)
 
 
-def within(X: Any, metric: str, p: Any, backend: str) -> Pairs:
-    """The pairs of one set, which may be given by its distances."""
-    return (_Precomputed if metric == "precomputed" else between)(X, None, metric, p, backend)
+def against(X: Any, points: Array, metric: str, p: Any, backend: str) -> Pairs:
+    """New rows and some fitted ones, which for precomputed distances are the numbers of their columns."""
+    return (_Precomputed if metric == "precomputed" else between)(X, points, metric, p, backend)
+
+
+def within(X: Any, metric: str, p: Any, backend: str, symmetric: bool = False) -> Pairs:
+    """The pairs of one set, which may be given by its distances. If `symmetric`, those above the diagonal count."""
+    if metric != "precomputed":
+        return between(X, None, metric, p, backend)
+    job = _Precomputed(X, None, metric, p, backend)
+    if symmetric and not np.array_equal(job.given, job.given.T):
+        upper = np.triu(job.given, 1)
+        job.given = upper + upper.T
+    return job

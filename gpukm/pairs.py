@@ -1,16 +1,17 @@
 """Two sets of rows and a metric, and the walk over their pairs that every method built on distances shares."""
 
+import copy
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gpukm import checks, inputs, metrics, selection, texts
-from gpukm.backends.seam import Backend, Measure, Purpose, Search, Strip
+from gpukm.backends.seam import Backend, Marker, Measure, Purpose, Search, Strip
 from gpukm.settings import BACKENDS, check_choice
 from gpukm.sources import PLAIN, Array, Block, Source, is_single
-from gpukm_kernels.scalar.metrics import AS_GIVEN, QUOTIENT, SQUARE
+from gpukm_kernels.scalar.metrics import AS_GIVEN, GREATEST, MAGNITUDE, QUOTIENT, SQUARE
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class Pairs:
         """Where the last job ran."""
 
     def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, Array | None]:
-        self._metric = metrics.named(metric, p)
+        self.metric = metrics.named(metric, p)
         inputs.check_same_columns(X, Y)
         if metric == "hamming":
             return texts.categories(X, Y)
@@ -51,7 +52,7 @@ class Pairs:
 
     def measure(self, ranking: bool = False) -> Measure:
         """For `ranking`, it gives keys that order pairs exactly, and `from_keys` makes distances of those."""
-        metric, dtype = self._metric, self.dtype
+        metric, dtype = self.metric, self.dtype
         if ranking and metric.term == SQUARE:
             metric = metric._replace(ending=QUOTIENT, parameter=1.0)
         elif ranking:
@@ -59,18 +60,41 @@ class Pairs:
         return metrics.choose(metric, self.x, self.y, dtype)
 
     def from_keys(self, keys: Array) -> Array:
-        if self._metric.term == SQUARE:
-            keys = keys / self._metric.parameter if self._metric.ending == QUOTIENT else np.sqrt(keys)
+        if self.metric.term == SQUARE:
+            keys = keys / self.metric.parameter if self.metric.ending == QUOTIENT else np.sqrt(keys)
         with np.errstate(over="ignore"):
             return keys.astype(self.dtype, copy=False)
 
-    def keep_only(self, rows: Array) -> None:
-        """For pairs within one set."""
-        self.x = self.y = Source(self.x.values[rows])
-        self.shape = len(rows), len(rows)
+    def to_key(self, distance: float) -> float:
+        distance = float(distance)
+        if self.metric.term != SQUARE:
+            return distance
+        return distance * (self.metric.parameter if self.metric.ending == QUOTIENT else distance)
 
-    def run(self, work: Callable[[Backend], T], returned_bytes: int = 0) -> T:
-        """Do a job where the `backend=` argument asks, once the values have been checked."""
+    @property
+    def has_plain_keys(self) -> bool:
+        """Whether `cpu/pairs.py` has them for one row at a time."""
+        return self.metric.term in (SQUARE, MAGNITUDE, GREATEST)
+
+    def replaced(self, x: Array, y: Array) -> Self:
+        """The same metric between other rows, which are checked only if these have yet to be."""
+        other = copy.copy(self)
+        other.x, other.shape = Source(x), (len(x), len(y))
+        other.y = other.x if y is x else Source(y)
+        return other
+
+    def among(self, rows: Array | None, columns: Array | None) -> Self:
+        """These rows of X against these of Y. None stands for all."""
+        x = self.x.values if rows is None else self.x.values[rows]
+        if rows is columns and self.x is self.y:
+            return self.replaced(x, x)
+        return self.replaced(x, self.y.values if columns is None else self.y.values[columns])
+
+    def run(self, work: Callable[[Backend], T], returned_bytes: int = 0, others: int | None = None) -> T:
+        """Do a job where the `backend=` argument asks, once the values have been checked.
+
+        Each row meets so many `others`: by default, all those of the other set.
+        """
 
         def checked(backend: Backend, _: Source) -> T:
             self.backend_name = backend.name
@@ -82,7 +106,8 @@ class Pairs:
             return work(backend)
 
         placing, other = (self.x, self.y) if isinstance(self.y.values, np.ndarray) else (self.y, self.x)
-        return selection.run(self._choice, placing, selection.Job(other.shape[0], PASSES, 0, returned_bytes), checked)
+        size = selection.Job(others or other.shape[0], PASSES, 0, returned_bytes)
+        return selection.run(self._choice, placing, size, checked)
 
     def check_place(self, out: Array) -> None:
         """Refuse to write to a device that the job will not run on."""
@@ -99,7 +124,7 @@ class Pairs:
                     size = backend.largest(backend.convert(block.values, PLAIN))
                 checks.check_values(block, size, name)
                 largest = max(largest, size)
-        if self._metric.term == SQUARE and self._metric.form == AS_GIVEN:
+        if self.metric.term == SQUARE and self.metric.form == AS_GIVEN:
             checks.check_scale(largest, 1)
 
     def strip(self, backend: Backend, strip_values: Array, measure: Measure) -> Strip:
@@ -107,6 +132,19 @@ class Pairs:
 
     def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
         return backend.search(strip_values, ids, measure)
+
+    def marker(self, backend: Backend, strip_values: Array, measure: Measure, limit: float) -> Marker:
+        return backend.marker(strip_values, measure, limit)
+
+    def matrix(self, backend: Backend, measure: Measure, out: Array | None = None, rows: slice = slice(None)) -> Array:
+        """Within a job that is running: the distances of these rows of X, in `out` or else on the host."""
+        target = np.empty(self.shape, measure.dtype) if out is None else out
+
+        def visit(block: Block, first: int, strip: Strip) -> None:
+            strip.fill(block.values, target[block.start : block.stop], first)
+
+        self.walk(backend, measure, "fill", visit, rows)
+        return target
 
     def walk(
         self,

@@ -23,7 +23,7 @@ from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.seeding import kmeans_plus_plus, random_partition
-from gpukm.sources import Array, Source, Space
+from gpukm.sources import PLAIN, Array, Source, Space
 from gpukm_kernels import folders
 from gpukm_kernels.cuda import catalogue
 from gpukm_kernels.scalar import metrics as parts
@@ -103,7 +103,7 @@ def _trial_results(backend: Backend, carry: Callable[[Array], Array]) -> list[ob
         found = [partition.centres, partition.all_labels(None), backend.distances(points, partition.centres)]
         results += [*(np.asarray(array).tobytes() for array in found), partition.sse(), backend.largest(points)]
         results += _pair_results(backend, values[:70], np.float32 if dtype == "float32" else np.float64)
-    return results
+    return [*results, *_algebra_results(backend)]
 
 
 def _pair_results(backend: Backend, values: Array, dtype: type[np.floating]) -> list[bytes]:
@@ -124,4 +124,15 @@ def _pair_results(backend: Backend, values: Array, dtype: type[np.floating]) -> 
     keys, ids = backend.own(np.full((n, 1), np.inf)), backend.own(np.zeros((n, 1), np.int64))
     squares = Measure(parts.AS_GIVEN, parts.Formula(parts.SQUARE, parts.QUOTIENT, 1.0, 0.0, 1e-30), np.zeros(d), dtype)
     backend.search(values[:9] + 1, np.arange(9), squares)(values, keys, ids)
+    found.append(np.unpackbits(backend.marker(values[:64], squares, 2.0 * d)(values).view(np.uint8)))
     return [np.asarray(array).tobytes() for array in (*found, keys, ids)]
+
+
+def _algebra_results(backend: Backend) -> list[bytes]:
+    """On small whole numbers too."""
+    rng = np.random.default_rng(0)
+    rows = backend.convert(backend.own(rng.integers(9, size=(300, 5)).astype(np.float64)), PLAIN)
+    centred, bitsets = backend.centred(rows, np.ones(5), np.float64), backend.own(rng.integers(1 << 62, size=(4, 32)))
+    shares = backend.memberships(backend.distances(rows, np.eye(3, 5)), 1.7, True, None)
+    counts = backend.count_common(bitsets, np.array([[0, 1], [1, 3]], np.int32))
+    return [np.asarray(array).tobytes() for array in (backend.multiply(centred.T, centred), shares, counts)]

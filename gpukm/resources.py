@@ -117,6 +117,16 @@ def has_room(size: int, share: float = 1) -> bool:
     return (size < FIXED_SCRATCH * share and not memory_limit()) or size <= share * memory_available()
 
 
+class TooLarge(ValueError, MemoryError):
+    """A job that cannot fit in memory."""
+
+
+def check_room(size: int, what: str, alternatives: str) -> None:
+    if not has_room(size):
+        room = memory_available()
+        raise TooLarge(f"{what} take {size / 1e9:,.3f} GB, and this job may use {room / 1e9:,.3f} GB. {alternatives}")
+
+
 @functools.cache
 def _share_of_memory() -> int:
     import psutil

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukm import checks, resources, sums
 from gpukm.backends.cpu import CpuBackend
+from gpukm.lazy import LazyRows, Part
 from gpukm.randomness import Stream
 from gpukm.settings import Settings
 from gpukm.sources import PLAIN, Array, Block, Source, Space
@@ -57,6 +58,18 @@ def unclipped(table: Array | None) -> Array | None:
         table = table.copy()
         table[LOW], table[HIGH] = -np.inf, np.inf
     return table
+
+
+def applied(table: Array | None, values: Array) -> Array:
+    """Rows under the map, as they are read."""
+    if table is None:
+        return values
+
+    def read(start: int, stop: int) -> Array:
+        checks.largest_in(block := Block(start, np.asarray(values[start:stop]), None))
+        return _mapped(block.values, table)
+
+    return LazyRows([Part(len(values), read)], values.shape[1], np.float64)
 
 
 def redo(table: Array, centres: Array) -> Array:

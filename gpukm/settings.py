@@ -1,8 +1,8 @@
 """The parameters of a K-means fit, checked once for the library and the command line."""
 
 import hashlib
-import math
 import numbers
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -41,8 +41,7 @@ class Settings:
         check_count("max_iter", self.max_iter)
         if not _is_auto(self.n_init):
             check_count("n_init", self.n_init, "'auto' or ")
-        if not (isinstance(self.tol, numbers.Real) and 0 <= self.tol < math.inf):
-            raise ValueError(f"tol must be a number of at least 0, not {self.tol!r}")
+        check_number("tol", self.tol)
         if not (_is_auto(self.refine) or isinstance(self.refine, bool | np.bool_)):
             raise ValueError(f"refine must be 'auto', True or False, not {self.refine!r}")
         if self.init is None or isinstance(self.init, str):
@@ -100,3 +99,12 @@ def check_count(name: str, value: Any, alternative: str = "") -> None:
 def check_choice(name: str, value: Any, choices: Collection[str], others: str = "") -> None:
     if not (isinstance(value, str) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}{others}, not {value!r}")
+
+
+def check_number(name: str, value: Any, above: float | None = None, most: float = sys.float_info.max) -> None:
+    """With no bound to be `above`, it must be at least 0."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and (value >= 0 if above is None else value > above) and float(value) <= most):
+        bounds = "of at least 0" if above is None else f"above {above:g}"
+        bounds += f" and at most {most:g}" * (most < sys.float_info.max)
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")

@@ -41,8 +41,7 @@ def silhouette_score(
         check_count("sample_size", sample_size)
         labels = inputs.labels(labels, job.shape[0])[1]
         rows = np.random.RandomState(resolve_seed(random_state) % 2**32).permutation(len(labels))[:sample_size]
-        job.keep_only(rows)
-        labels = labels[rows]
+        job, labels = job.among(rows, rows), labels[rows]
     return float(_samples(job, labels).mean())
 
 

@@ -9,6 +9,7 @@ from gpukm import checks, exchange
 from gpukm.inputs import columns_of, rows
 from gpukm.reading.data import Data
 from gpukm.sources import Array
+from gpukm.sparse import is_sparse
 
 
 def strings(X: Any, name: str) -> Array:
@@ -38,6 +39,11 @@ def categories(X: Any, Y: Any) -> tuple[Array, Array | None]:
             row, column = np.argwhere(table == code)[0]
             raise ValueError(f"{name} has a missing value at row {row}, column {column}: fill it with a category")
     return coded[0], None if Y is None else coded[1]
+
+
+def as_objects(X: Any) -> Array | None:
+    """Rows of categories, unless they can be read as numbers."""
+    return None if _is_exact_as_floats(X) or is_sparse(X) else checks.check_shape(_objects(X))
 
 
 def _objects(table: Any) -> Array:

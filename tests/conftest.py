@@ -107,6 +107,14 @@ def each_backend(request, monkeypatch):
     monkeypatch.setattr(selection, "place", lambda _, source, job: place(request.param, source, job))
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def backend(request):
+    """Each backend's name in turn."""
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
+    return request.param
+
+
 @pytest.fixture
 def run(capsys):
     """Run a gpukm command, and return its status and what it printed."""

@@ -1,7 +1,7 @@
 """What the algorithms ask of a backend: operations on one block of rows.
 
-Every result here is defined by the reference distance and by exact sums, so all backends give the same bits. Centres
-are C-contiguous float64 [k, d], labels int32 and distances squared.
+Every result that K-means uses is defined by the reference distance and by exact sums, so all backends give the same
+bits. Centres are C-contiguous float64 [k, d], labels int32 and distances squared.
 
 Arrays with an entry for each row are the backend's own. They have NumPy's arithmetic, `minimum`, `maximum` and `>`,
 and `np.asarray` brings one to the host. Everything about centres is small, and is NumPy on the host.
@@ -133,12 +133,16 @@ class Strip(Protocol):
 
 Search = Callable[[Array, Array, Array], None]
 """search(values, keys, ids) offers a strip's rows to the heaps [block][neighbours] of a block. See `scalar/heap.py`."""
+Marker = Callable[[Array], Array]
+"""It gives a block's int16 words on the host, with a bit for each row of a strip, lowest first, padded with zeros."""
 
 
 class Backend(Protocol):
     name: str
     threads: int
     """How many blocks may be worked on at once."""
+    chunk_values: int
+    """How many to put through several operations together."""
 
     def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
         """Do a job that uses this backend. If memory runs out, a repeatable one is begun again in smaller blocks."""
@@ -166,11 +170,32 @@ class Backend(Protocol):
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         """Among shuffled rows with these int64 ids. If the measure is squared, keys are reference distances."""
 
+    def marker(self, values: Array, measure: Measure, limit: float) -> Marker:
+        """For the keys of a search that are at most `limit`."""
+
     def fold(self, distances: Array, segments: Array, labels: Array, notes: Array) -> None:
         """Sum each row by the host's segments [count][3], into its notes. See `scalar/silhouette.py`."""
 
-    def sum_down(self, distances: Array, segments: Array) -> Array:
-        """float64 [columns][count]: each column's sums over these segments of the rows."""
+    def sum_down(self, distances: Array, segments: Array, bounds: Array | None = None) -> Array:
+        """float64 [columns][count]: each column's sums over these segments of the rows.
+
+        Given the host's bounds [rows][2], a term is how far past its row's first bound it goes, up to the second.
+        """
+
+    def centred(self, rows: Array, origin: Array, dtype: type[Any]) -> Array:
+        """Converted rows less the origin, with a last column of ones, in this dtype or a wider one."""
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        """a @ b, on the host. Each is one of the backend's matrices, its `.T`, or a host matrix."""
+
+    def memberships(self, squares: Array, m: float, pulling: bool, weights: Array | None) -> Array:
+        """See `cpu/algebra.py`. The squared distances are used up."""
+
+    def count_common(self, bitsets: Array, itemsets: Array) -> Array:
+        """On the host: for each of its int32 rows of items, the bits that all their bitsets have."""
+
+    def hold(self, values: Array) -> Array:
+        """Rows that many passes will read, in the backend's memory if there is room."""
 
     def own(self, array: Array) -> Array:
         """A host array as one of the backend's, which may share its memory."""

@@ -9,13 +9,13 @@ from gpukm import checks, resources
 from gpukm.backends.cpu import blocks, pool, strips
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.index import CpuIndex
-from gpukm.backends.cpu.search import screened_search, search_in
+from gpukm.backends.cpu.search import ScreenedStrip, marker_in, search_in
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
-from gpukm.backends.seam import Effort, Measure, Purpose, Search, Tiling
+from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import draws, packing, pairs, reference, silhouette, sums
+from gpukm_kernels.cpu import algebra, baskets, draws, packing, pairs, reference, silhouette, sums
 from gpukm_kernels.scalar.exact import PARTS
 
 S = TypeVar("S")
@@ -26,6 +26,7 @@ class CpuBackend:
     """See `gpukm.backends.seam.Backend`. Every backend also relies on this one for small work on host arrays."""
 
     name = "cpu"
+    chunk_values = 1 << 17
 
     def __init__(self) -> None:
         self.threads = resources.thread_count()
@@ -56,16 +57,43 @@ class CpuBackend:
 
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         if measure.is_squared:
-            return screened_search(values, ids, measure.form)
+            return ScreenedStrip(values, measure.form).search(ids)
         return search_in(self.strip(values, measure), ids)
+
+    def marker(self, values: Array, measure: Measure, limit: float) -> Marker:
+        if measure.is_squared:
+            return ScreenedStrip(values, measure.form).marker(limit)
+        return marker_in(self.strip(values, measure), limit)
 
     def fold(self, distances: Array, segments: Array, labels: Array, notes: Array) -> None:
         silhouette.fold(distances, segments.reshape(-1), labels, notes.reshape(-1))
 
-    def sum_down(self, distances: Array, segments: Array) -> Array:
-        out = np.empty((distances.shape[1], len(segments)))
-        silhouette.sum_down(distances, segments.reshape(-1), np.empty(len(out)), out)
+    def sum_down(self, distances: Array, segments: Array, bounds: Array | None = None) -> Array:
+        out, bounds = np.empty((distances.shape[1], len(segments))), np.empty((0, 2)) if bounds is None else bounds
+        silhouette.sum_down(distances, segments.reshape(-1), bounds, np.empty(len(out)), out)
         return out
+
+    def centred(self, rows: Array, origin: Array, dtype: type[Any]) -> Array:
+        out = np.empty((len(rows), rows.shape[1] + 1), dtype)
+        algebra.centre(rows, origin, out)
+        return out
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return a @ b.astype(a.dtype, copy=False)
+
+    def memberships(self, squares: Array, m: float, pulling: bool, weights: Array | None) -> Array:
+        out = np.empty((len(squares), squares.shape[1] + 1))
+        algebra.memberships(squares, m, pulling, blocks.weighing(weights), out)
+        return out
+
+    def count_common(self, bitsets: Array, itemsets: Array) -> Array:
+        out = np.empty(len(itemsets), np.int64)
+        baskets.count_common(bitsets, itemsets, blocks.aligned(bitsets.shape[1:], np.int64), out)
+        return out
+
+    def hold(self, values: Array) -> Array:
+        return values
 
     def own(self, array: Array) -> Array:
         return array

@@ -9,7 +9,7 @@ from gpukm.sources import DIRECTIONS, PLAIN, Array
 from gpukm_kernels.cpu import measuring, packing
 from gpukm_kernels.cpu.measuring import LANES, POWER_LANES, ROWS
 from gpukm_kernels.cpu.records import TILE, Panels
-from gpukm_kernels.scalar.metrics import AS_GIVEN, POWER, PRESENCE
+from gpukm_kernels.scalar.metrics import AS_GIVEN, POWER, PRESENCE, WEIGHED
 
 STRIP_VALUES, STRIP_ROWS = 1 << 22, 1 << 14
 SCRATCH_PAIRS, SCRATCH_ROWS = 1 << 19, 2064
@@ -54,10 +54,14 @@ class CpuStrip:
         self._panels = self._packed(self._rows, lanes)
 
     def _packed(self, rows: Array, lanes: int) -> Panels:
+        if self._measure.formula.ending == WEIGHED:
+            rows, weights = blocks.frozen(np.ascontiguousarray(rows[:, :-1])), rows[:, -1]
         count, dtype = -(-len(rows) // lanes), self._measure.dtype
         panels = Panels(blocks.aligned((count, rows.shape[1], lanes), dtype), np.zeros(count * lanes, dtype))
         panels.values[-1] = 0
         packing.pack(rows, self._measure.origin, panels)
+        if self._measure.formula.ending == WEIGHED:
+            panels.norms[: len(rows)] = weights
         return panels
 
     def distances(self, values: Array) -> Array:

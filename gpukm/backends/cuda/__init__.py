@@ -10,7 +10,7 @@ import numpy as np
 from gpukm import resources
 from gpukm.backends.budget import TooLittleMemory
 from gpukm.backends.cpu.blocks import counting, padded
-from gpukm.backends.cuda import arrays, rows, strips
+from gpukm.backends.cuda import algebra, arrays, rows, strips
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.ceilings import ceilings
 from gpukm.backends.cuda.device import TO_HOST, Device, DeviceFull, covering
@@ -18,7 +18,7 @@ from gpukm.backends.cuda.index import CudaIndex
 from gpukm.backends.cuda.seeder import CudaSeeder
 from gpukm.backends.cuda.sums import Adder
 from gpukm.backends.cuda.tracker import CudaTracker
-from gpukm.backends.seam import Effort, Measure, Purpose, Search, Tiling
+from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cuda.records import COUNTERS
@@ -40,6 +40,7 @@ class CudaBackend:
 
     name = "cuda"
     threads = 1
+    chunk_values = 1 << 24
 
     def __init__(self, device: Device) -> None:
         self.device, self._adder = device, Adder(device)
@@ -90,15 +91,45 @@ class CudaBackend:
     def search(self, values: Array, ids: Array, measure: Measure) -> Search:
         return functools.partial(self.strip(values, measure).search, self.own(ids))
 
+    def marker(self, values: Array, measure: Measure, limit: float) -> Marker:
+        return functools.partial(self.strip(values, measure).mark, limit)
+
     def fold(self, distances: DeviceArray, segments: Array, labels: DeviceArray, notes: DeviceArray) -> None:
         arguments = strips.matrix(distances), self.own(segments), len(segments), labels, notes
         self.device.launch("fold", self.device.striding(PARTS * len(distances)), *arguments)
 
-    def sum_down(self, distances: DeviceArray, segments: Array) -> DeviceArray:
+    def sum_down(self, distances: DeviceArray, segments: Array, bounds: Array | None = None) -> DeviceArray:
         out = self.empty((distances.shape[1], len(segments)), np.float64)
-        arguments = strips.matrix(distances), self.own(segments), len(segments), out
+        bounding = (0, 0) if bounds is None else (self.own(bounds), 1)
+        arguments = strips.matrix(distances), self.own(segments), len(segments), bounding, out
         self.device.launch("sum_down", covering(math.prod(out.shape)), *arguments)
         return out
+
+    def centred(self, points: DeviceArray, origin: Array, dtype: type[Any]) -> DeviceArray:
+        (n, d), out = points.shape, self.empty((len(points), len(origin) + 1), np.float64)
+        self.device.launch(
+            "centre", self.device.striding(PARTS * n), rows.as_doubles(points), n, d, self.own(origin), out
+        )
+        return out
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return algebra.multiply(self.own(a), self.own(b))
+
+    def memberships(self, squares: DeviceArray, m: float, pulling: bool, weights: Array | None) -> DeviceArray:
+        (n, k), weighing = squares.shape, arrays.operand(1 if weights is None else self.own(weights))
+        out = self.empty((n, k + 1), np.float64)
+        self.device.launch(
+            "memberships", self.device.striding(PARTS * n), squares, n, k, m, int(pulling), weighing, out
+        )
+        return out
+
+    def count_common(self, bitsets: DeviceArray, itemsets: Array) -> Array:
+        out, blocks = self.empty((len(itemsets),), np.int64), self.device.striding(PARTS * len(itemsets))
+        self.device.launch("count_common", blocks, bitsets, bitsets.shape[1], self.own(itemsets), *itemsets.shape, out)
+        return np.asarray(out)
+
+    def hold(self, values: Array) -> Array:
+        return self.own(values) if isinstance(values, np.ndarray) and 2 * values.nbytes < self._usable else values
 
     def own(self, array: Array) -> DeviceArray:
         return arrays.upload(self.device, array)

@@ -16,7 +16,7 @@ from gpukm_kernels.scalar.exact import PARTS
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
-    """Only a user's rows can have gaps between their elements; any other is C-contiguous."""
+    """Only a user's rows and views of columns can have gaps between their elements; any other is C-contiguous."""
 
     def __init__(
         self, device: Device, owner: Any, ptr: int, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...] = ()
@@ -39,6 +39,14 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def strided(self) -> Strided:
         kind = "u1" if self.dtype == bool else self.dtype.str[1:]
         return Strided(self, KINDS.index(kind), self.strides[0], self.strides[1], self.shape[1])
+
+    @property
+    def T(self) -> "DeviceArray":
+        return DeviceArray(self.device, self.owner, self.ptr, self.shape[::-1], self.dtype, self.strides[::-1])
+
+    def columns(self, first: int, count: int) -> "DeviceArray":
+        start = self.ptr + first * self.strides[1]
+        return DeviceArray(self.device, self.owner, start, (len(self), count), self.dtype, self.strides)
 
     def __getitem__(self, rows: Any) -> "DeviceArray":
         """A view of a slice of the rows, or a copy, as floats, of the rows with these numbers."""

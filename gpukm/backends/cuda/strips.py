@@ -11,7 +11,7 @@ from gpukm.backends.seam import Measure, Tiling
 from gpukm.sources import PLAIN, Array
 from gpukm_kernels.cuda.records import DEPTH, PANEL, X_PANELS, Heaps, Matrix, Panels
 from gpukm_kernels.scalar.exact import PARTS
-from gpukm_kernels.scalar.metrics import AS_GIVEN, POWER, PRESENCE
+from gpukm_kernels.scalar.metrics import AS_GIVEN, POWER, PRESENCE, WEIGHED
 
 STRIP_ROWS, STRIP_VALUES, SCRATCH_PAIRS = 1 << 14, 1 << 25, 1 << 27
 """A block then has 8,192 rows or more, which is enough teams to fill a device when each reduces one."""
@@ -57,17 +57,19 @@ class CudaStrip:
         return out
 
     def _packed(self, points: DeviceArray) -> Panels:
-        device, (n, d) = self._device, points.shape
+        device, n, d = self._device, len(points), len(self._origin)
         values, norms = (
             arrays.zeros(device, (padded(n, 2 * PANEL), padded(d, DEPTH)), self._dtype),
             arrays.empty(device, (n,), self._dtype),
         )
-        arguments = rows.as_doubles(points), n, d, self._origin, values, norms
+        arguments = rows.as_doubles(points.columns(0, d)), n, d, self._origin, values, norms
         device.launch(f"pack_{self._dtype.name}", device.striding(PARTS * n), *arguments)
+        if self._measure.formula.ending == WEIGHED:
+            norms = rows.as_doubles(points.columns(d, 1))
         return Panels(values, norms, n)
 
     def _measure_into(self, x: DeviceArray, out: Matrix) -> None:
-        device, formula, d = self._device, self._measure.formula, x.shape[1]
+        device, formula, d = self._device, self._measure.formula, len(self._origin)
         if formula.term == POWER:
             device.launch(
                 "minkowski", device.striding(out.n * out.m), x, self._panels.values, d, formula.parameter, out
@@ -106,3 +108,10 @@ class CudaStrip:
         found, heaps = self._measured(x, self._dtype), Heaps(keys, heap_ids, keys.shape[1])
         arguments = matrix(found), ids, x, self._rows, x.shape[1], floor, heaps
         device.launch(f"keep_{x.dtype.name}", device.striding(PARTS * len(x)), *arguments)
+
+    def mark(self, limit: float, values: Array) -> Array:
+        x, device = self._in_form(values), self._device
+        found, out = self._measured(x, self._dtype), arrays.empty(device, (len(x), -(-len(self._rows) // 32)), np.int32)
+        arguments = matrix(found), x, self._rows, x.shape[1], self._measure.formula.floor, limit, out
+        device.launch(f"mark_{x.dtype.name}", device.striding(PARTS * len(x) * out.shape[1]), *arguments)
+        return np.asarray(out).view(np.int16)

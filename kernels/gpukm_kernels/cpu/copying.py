@@ -42,3 +42,15 @@ def look_up(table: Array, indices: Array, out: Array) -> None:
     """out = table[indices]."""
     for i in range(len(out)):
         out[i] = table[np.uint32(indices[i])]
+
+
+@kernel
+def transpose_rows(rows: Array, picks: Array, out: Array) -> None:
+    """out[:, :len(picks)] = rows[picks].T, a cache line of each column at a time."""
+    for first in range(0, len(picks), 16):
+        count = min(16, len(picks) - first)
+        for at in range(first + 16, min(first + 32, len(picks))):
+            prefetch_rows(rows, picks[at], 1)
+        for column in range(rows.shape[1]):
+            for at in range(np.uint64(first), np.uint64(first + count)):
+                out[column, at] = rows[np.uint64(picks[at]), column]

@@ -8,41 +8,83 @@ from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import ISA
 from gpukm_kernels.cpu.memory import load, store_until
 from gpukm_kernels.cpu.records import TILE
-from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, sqrt
+from gpukm_kernels.cpu.shared import metrics
+from gpukm_kernels.cpu.vector import Vec, cast, fma, greater, splat, sqrt
+from gpukm_kernels.scalar.metrics import MAGNITUDE, RUN, SQUARE
 
 LANES = 4 * ISA.rows
 """Centres in a panel: two sums of this many float64 fit the registers."""
 _ROWS_A_PANEL = 64
 """Rows that pass while a panel is in cache."""
+KEY_LANES = 32
 
 
-def _measurer(lanes: int) -> Any:
+def _squarer(lanes: int) -> Any:
     @inline
-    def add(sums: Vec, rows: Array, i: int, column: int, panels: Array, panel: int) -> Vec:
-        gap = np.float64(rows[i, np.uint64(column)]) - load(panels, (panel * panels.shape[1] + column) * lanes, lanes)
+    def add(sums: Vec, rows: Array, i: int, column: int, others: Array, start: int, step: int) -> Vec:
+        gap = np.float64(rows[i, np.uint64(column)]) - load(others, start + column * step, lanes)
         return fma(gap, gap, sums)
 
     @inline
-    def two_parts(rows: Array, i: int, part: int, panels: Array, panel: int) -> Vec:
+    def two_parts(rows: Array, i: int, part: int, others: Array, start: int, step: int) -> Vec:
         """Partial sum `part` plus partial sum `part + 4`."""
         d = rows.shape[1]
         low = high = splat(0.0, lanes)
         while part + 4 < d:
-            low, high = add(low, rows, i, part, panels, panel), add(high, rows, i, part + 4, panels, panel)
+            low, high = add(low, rows, i, part, others, start, step), add(high, rows, i, part + 4, others, start, step)
             part += 8
         if part < d:
-            low = add(low, rows, i, part, panels, panel)
+            low = add(low, rows, i, part, others, start, step)
         return low + high
+
+    @inline
+    def squares(rows: Array, i: int, others: Array, start: int, step: int) -> Vec:
+        """From rows[i] to float64 rows that lie side by side from others[start], with their columns `step` apart."""
+        row, zero, none = np.uint64(i), np.int64(0), splat(0.0, lanes)
+        if 2 <= rows.shape[1] <= 3:  # The same sum, without its zeros.
+            even = add(none, rows, row, zero, others, start, step)
+            if rows.shape[1] == 3:
+                even += add(none, rows, row, zero + 2, others, start, step)
+            return even + add(none, rows, row, zero + 1, others, start, step)
+        even = two_parts(rows, row, zero, others, start, step) + two_parts(rows, row, zero + 2, others, start, step)
+        odd = two_parts(rows, row, zero + 1, others, start, step) + two_parts(rows, row, zero + 3, others, start, step)
+        return even + odd
+
+    return squares
+
+
+_SQUARERS = {lanes: _squarer(lanes) for lanes in {LANES, TILE, KEY_LANES}}
+_key_squares = _SQUARERS[KEY_LANES]
+
+
+def _measurer(lanes: int) -> Any:
+    squares = _SQUARERS[lanes]
 
     @inline
     def distances(rows: Array, i: int, panels: Array, panel: int) -> Vec:
         """From rows[i] to each centre of a panel. Panels are float64 [panels][d][lanes]."""
-        row, zero = np.uint64(i), np.int64(0)
-        even = two_parts(rows, row, zero, panels, panel) + two_parts(rows, row, zero + 2, panels, panel)
-        odd = two_parts(rows, row, zero + 1, panels, panel) + two_parts(rows, row, zero + 3, panels, panel)
-        return even + odd
+        return squares(rows, i, panels, panel * panels.shape[1] * lanes, np.int64(lanes))
 
     return distances
+
+
+@inline
+def keys_to(rows: Array, i: int, others: Array, start: int, step: int, term: int) -> Vec:
+    """The same keys that a search ranks by, for SQUARE, MAGNITUDE or GREATEST. See `squares` for the layout."""
+    if term == SQUARE:
+        return _key_squares(rows, i, others, start, step)
+    keys = splat(0.0, KEY_LANES)
+    for first in range(0, rows.shape[1], RUN):
+        run = splat(0.0, KEY_LANES)
+        for column in range(first, min(first + RUN, rows.shape[1])):
+            own, theirs = np.float64(rows[i, column]), load(others, start + column * step, KEY_LANES)
+            run = (
+                metrics.add_magnitude(run, own, theirs)
+                if term == MAGNITUDE
+                else metrics.keep_greatest(run, own, theirs)
+            )
+        keys = keys + run if term == MAGNITUDE else greater(keys, run)
+    return keys
 
 
 _panel_distances = _measurer(LANES)

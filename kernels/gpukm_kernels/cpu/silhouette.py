@@ -3,7 +3,7 @@
 from gpukm_kernels.cpu.compiler import Array, kernel
 from gpukm_kernels.cpu.memory import load, load_until, store_until
 from gpukm_kernels.cpu.shared import silhouette
-from gpukm_kernels.cpu.vector import splat, to_double, total
+from gpukm_kernels.cpu.vector import greater, lesser, splat, to_double, total
 from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.silhouette import STOP
 
@@ -31,14 +31,19 @@ def fold(distances: Array, segments: Array, labels: Array, notes: Array) -> None
 
 
 @kernel
-def sum_down(distances: Array, segments: Array, sums: Array, out: Array) -> None:
-    """float64 out[j, s] = the sum of column j over segment s of the rows. `sums` is float64 [m], as scratch."""
+def sum_down(distances: Array, segments: Array, bounds: Array, sums: Array, out: Array) -> None:
+    """float64 out[j, s] = the sum of column j over segment s of the rows. `sums` is float64 [m], as scratch.
+
+    Unless `bounds` [rows][2] is empty, a term is how far past its row's first bound it goes, up to the second.
+    """
     m, first = distances.shape[1], 0
     for segment in range(out.shape[1]):
         sums[:] = 0
         for i in range(first, segments[3 * segment + STOP]):
             for j in range(0, m, _WIDE):
                 terms = to_double(load_until(distances, i * m + j, i * m + m, _WIDE))
+                if len(bounds):
+                    terms = lesser(greater(terms, bounds[i, 0]), bounds[i, 1]) - bounds[i, 0]
                 store_until(sums, j, m, load_until(sums, j, m, _WIDE) + terms)
         for j in range(m):
             out[j, segment] = sums[j]

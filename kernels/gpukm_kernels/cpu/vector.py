@@ -185,6 +185,11 @@ def magnitude(_: Any, a: Any) -> Lowered:
 
 
 @intrinsic
+def ones_in(_: Any, a: Any) -> Lowered:
+    return _llvm_function("ctpop", a)
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Lowered:
     vector = _common(a, b)
 

@@ -36,6 +36,8 @@ class Variant(NamedTuple):
 
 
 _PLAIN = {
+    "algebra": ["centre", "multiply", "memberships"],
+    "baskets": ["count_common"],
     "coding": ["aim"],
     "columns": ["combine", "truncate", "uniforms", "select"],
     "reading": ["normalise"],
@@ -52,11 +54,12 @@ _FOR_ROWS = {
     "reference": ["residuals", "all_pairs", "verify"],
     "packing": ["pack"],
     "measuring": ["remeasure"],
-    "reducing": ["keep"],
+    "reducing": ["keep", "mark"],
     "seeding": ["weigh", "absorb"],
     "sums": ["move"],
 }
 _RESIDENT = {"move": 3, "verify": 3, "average": 2, "all_pairs": 1, "keep": 3, "remeasure": 3, "minkowski": 3}
+_RESIDENT |= {"mark": 3, "multiply": 2, "memberships": 3}
 VARIANTS = {
     **{
         name: Variant(module, name, resident=_RESIDENT.get(name, 4))

@@ -170,6 +170,20 @@ class Matrix(NamedTuple):
     m: int
 
 
+PRODUCT_TILE = 4
+"""The side of a thread's part of a product of matrices."""
+
+
+class Factor(NamedTuple):
+    """One side of such a product. Steps are in elements."""
+
+    values: F64
+    size: int
+    """Of the axis that the product keeps."""
+    step: int
+    term_step: int
+
+
 class Heaps(NamedTuple):
     """See `scalar/heap.py`."""
 

@@ -1,4 +1,4 @@
-"""Reducing a matrix of distances: to each row's nearest neighbours, or to sums by cluster."""
+"""Reducing a matrix of distances: to each row's nearest neighbours, to those within a radius, or to sums by cluster."""
 
 import numpy as np
 from numba_cuda_mlir.cuda.experimental import consteval
@@ -46,6 +46,30 @@ def keep(distances: Matrix, ids: I64, x: Varied, y: Varied, d: int, floor: float
         i += team_count()
 
 
+def mark(distances: Matrix, x: Varied, y: Varied, d: int, floor: float, limit: float, out: I32) -> None:
+    """Set the bits [rows][words] of the pairs whose keys are at most `limit`. `floor` is as for `keep`."""
+    at, lanes, words = team(), team_lanes(), (distances.m + 31) >> 5
+    outer, inner = (
+        where(floor != 0, fma(limit, _MARGIN, floor), limit),
+        where(floor != 0, limit / _MARGIN - floor, limit),
+    )
+    while at < distances.n * words:
+        i, first, word, doubts = at // words, at % words * 32, int32(0), int32(0)
+        for e in consteval(range(4)):
+            j = first + e * PARTS + part()
+            value, bit = entry(distances, i, min(j, distances.m - 1)), where(j < distances.m, 1 << j - first, 0)
+            word = int32(word | where(value <= inner, bit, 0))
+            doubts = int32(doubts | where((value > inner) & ((value <= outer) | (value == np.inf)), bit, 0))
+        word, doubts = int32(team_sum(word, lanes)), int32(team_sum(doubts, lanes))
+        while (doubts != 0) & (floor != 0):
+            lane = lowest_bit(doubts)
+            doubts = int32(doubts & doubts - 1)
+            word = int32(word | where(squared_distance(x, i, y, first + lane, d, lanes) <= limit, 1 << lane, 0))
+        if part() == 0:
+            out[at] = word
+        at += team_count()
+
+
 def fold(distances: Matrix, segments: I64, count: int, labels: I32, notes: F64) -> None:
     """See `cpu/silhouette.py`."""
     i, lanes = team(), team_lanes()
@@ -61,11 +85,12 @@ def fold(distances: Matrix, segments: I64, count: int, labels: I32, notes: F64) 
         i += team_count()
 
 
-def sum_down(distances: Matrix, segments: I64, count: int, out: F64) -> None:
+def sum_down(distances: Matrix, segments: I64, count: int, bounds: F64, bounded: int, out: F64) -> None:
     """The same, with a thread for each column and segment."""
     segment, j, total = thread() // distances.m, thread() % distances.m, 0.0
     if segment < count:
         first = where(segment > 0, segments[3 * max(segment - 1, 0) + STOP], 0)
         for i in range(first, segments[3 * segment + STOP]):
-            total += entry(distances, i, j)
+            term = entry(distances, i, j)
+            total += min(max(term, bounds[2 * i]), bounds[2 * i + 1]) - bounds[2 * i] if bounded else term
         out[j * count + segment] = total

@@ -15,7 +15,7 @@ from gpukm_kernels.cuda.compiler import device
 from gpukm_kernels.cuda.records import THREADS, Listing
 from gpukm_kernels.scalar.exact import PARTS
 
-draws, error, exact, heap, mapping, metrics, silhouette = (
+draws, error, exact, fuzzy, heap, mapping, metrics, silhouette = (
     scalar.bind(name, device, primitives) for name in scalar.MODULES
 )
 

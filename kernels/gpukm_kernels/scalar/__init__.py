@@ -13,7 +13,7 @@ from typing import Any
 
 from gpukm_kernels.scalar import primitives
 
-MODULES = "draws", "error", "exact", "heap", "mapping", "metrics", "silhouette"
+MODULES = "draws", "error", "exact", "fuzzy", "heap", "mapping", "metrics", "silhouette"
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from gpukm_kernels.scalar.primitives import Lane, greater, magnitude, multiply_a
 
 PRODUCT, SQUARE, MAGNITUDE, GREATEST, UNEQUAL, POWER = range(6)
 """The terms. PRODUCT stands for the expansion ‖x‖² + ‖y‖² − 2x·y."""
-ROOT, QUOTIENT, JACCARD = range(3)
-"""The endings."""
+ROOT, QUOTIENT, JACCARD, WEIGHED = range(4)
+"""The endings. For WEIGHED, each row comes with a last column, which takes the place of its squared length."""
 AS_GIVEN, DIRECTION, CENTRED_DIRECTION, PRESENCE = range(4)
 """The forms in which rows are compared. All but the first have one more column, which is 1 in a row with no direction.
 That puts such a row at a right angle to every row that has one."""
@@ -65,6 +65,8 @@ def finish(total: Lane, norms: Lane, ending: int, divisor: Lane) -> Lane:
         return sqrt(total)
     if ending == JACCARD:
         return where(total > 0, (total + total) / (total + norms), total)
+    if ending == WEIGHED:
+        return total / norms
     return total if divisor == 1 else total / divisor
 
 

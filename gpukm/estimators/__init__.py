@@ -1,0 +1,1 @@
+"""The scikit-learn estimators for `gpukm.methods`. They hold parameters and attributes, and compute nothing."""

@@ -34,20 +34,21 @@ class Verdicts(NamedTuple):
 
 
 def verdicts(model: Model, source: Source, backend: str, known: Array | None = None) -> Iterator[Verdicts]:
-    """For all the rows, a chunk at a time. Their labels may be known already."""
+    """For all the rows, a chunk at a time. Their labels may be known already, and −1 for noise."""
     kept, spreads = counted_clusters(model)
-    own, places = Predictor.of(model, backend), np.where(kept, np.cumsum(kept) - 1, -1)
+    own, places = Predictor.of(model, backend), np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
     strict = Predictor(model.centres[kept], model.settings.metric, backend, scaling.unclipped(model.scaling))
     for block in source.blocks(min(CHUNK_ROWS, max(1, resources.memory_bound() // 256))):
+        given = None if known is None else known[block.start : block.stop]
         with checks.counting_from(block.start):
-            labels, distances = own.assignments(
-                block.values, None if known is None else known[block.start : block.stop]
-            )
+            labels, distances = own.assignments(block.values, None if given is None else np.maximum(given, 0))
+        labels = labels if given is None else given
         nearest, reaches = places.take(labels), distances.copy()
         # A row is measured again if its centre does not count, or if clipping has hidden how far out it lies.
         again = np.flatnonzero((nearest < 0) | scaling.is_clipped(model.scaling, block.values))
         if len(again):
             nearest[again], reaches[again] = strict.assignments(source.take(block.start + again).values)
+            distances[again] = np.where(labels[again] < 0, reaches[again], distances[again])
         with np.errstate(divide="ignore", over="ignore"):
             found = np.divide(reaches, spreads.take(nearest), out=np.zeros_like(reaches), where=reaches > 0)
         yield Verdicts(np.arange(block.start, block.stop), labels, distances, found, np.flatnonzero(kept).take(nearest))
@@ -61,14 +62,14 @@ class Review:
     """A model's verdicts on some data, which are summed up as they are first read."""
 
     def __init__(self, model: Model, data: Data, source: Source, backend: str, labels: Array | None = None) -> None:
-        self.model, self.data, self.source, self._backend, self._labels = model, data, source, backend, labels
+        self.model, self.data, self.source, self._backend, self.labels = model, data, source, backend, labels
         self._sums: tuple[Array, Verdicts, int] | None = None
 
     def __iter__(self) -> Iterator[Verdicts]:
         sizes, far = np.zeros(len(self.model.centres), np.int64), 0
         top = Verdicts(*(np.empty(0, dtype) for dtype in (np.int64, np.int32, float, float, np.int64)))
-        for chunk in verdicts(self.model, self.source, self._backend, self._labels):
-            sizes += np.bincount(chunk.labels, minlength=len(sizes))
+        for chunk in verdicts(self.model, self.source, self._backend, self.labels):
+            sizes += np.bincount(chunk.labels + 1, minlength=len(sizes) + 1)[1:]
             top, far = _highest(top, _highest(chunk)), far + int(np.count_nonzero(chunk.scores > FAR))
             yield chunk
         self._sums = sizes, top, far

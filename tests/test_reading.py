@@ -23,6 +23,7 @@ import scipy.sparse
 import gpukm
 from gpukm.lazy import LazyRows
 from gpukm.reading import text
+from gpukm.reading.lines import LONGEST_LINE
 
 X = generate.mixture(3000, 5)
 NAMES = list("abcde")
@@ -312,7 +313,7 @@ def test_a_file_that_changes_during_the_run_ends_it(change, memory):
 
 def test_input_past_a_limit_is_refused(monkeypatch):
     np.lib.format.open_memmap("wide.npy", "w+", np.float32, (100, 2**20 + 1))
-    Path("long.csv").write_bytes(b"1" * (2 * text.LONGEST_LINE))
+    Path("long.csv").write_bytes(b"1" * (2 * LONGEST_LINE))
     Path("wide.csv").write_bytes(b"1," * 2**20 + b"1\n")
     for name, cause in {
         "wide.npy": "1,048,577 columns",

@@ -13,10 +13,10 @@ import pyarrow as pa
 from gpukm import resources
 from gpukm.anomalies import Review
 from gpukm.backends.cpu import pool
-from gpukm.model import Model
+from gpukm.reading.data import Data
 from gpukm.sources import Array
 
-NAMES = "label", "distance", "anomaly_score"
+_VERDICTS: dict[str, Any] = {"label": np.int32, "distance": np.float32, "anomaly_score": np.float32}
 _FORMULA = r"^\s*([=+@\t\r]|-($|[^\d.]|[\d.]+[^\d.]))"
 """What a spreadsheet would run. A plain negative number is safe."""
 
@@ -27,21 +27,27 @@ def _arrow(values: Array, present: Array | None = None) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [flags, pa.py_buffer(values)])
 
 
-def batches(review: Review) -> Iterator[Any]:
+def batches(data: Data, given: Review | dict[str, Array]) -> Iterator[Any]:
     """This process's lines, one for each row of its files. A dropped row has label -1 and no figures."""
-    data, done = review.data, 0
-    ids, waiting = iter(data.ids or ()), None
-    name = "row" if data.ids is None else f"{data.ids.name}_" if data.ids.name in NAMES else data.ids.name
-    for chunk in itertools.chain(review, [None]):
-        places = np.empty(0, np.int64) if chunk is None else data.numbers(chunk.rows) - data.first - done
-        count = data.shape[0] - done if chunk is None else int(places[-1]) + 1
-        columns = np.full(count, -1, np.int32), np.zeros(count, np.float32), np.zeros(count, np.float32)
-        if chunk is not None:
-            with np.errstate(over="ignore"):
-                for column, found in zip(columns, (chunk.labels, chunk.distances, chunk.scores), strict=True):
-                    column[places if len(places) < count else slice(None)] = found
-        present = None if len(places) == count else columns[0] >= 0
-        results = pa.record_batch([_arrow(columns[0]), *(_arrow(column, present) for column in columns[1:])], NAMES)
+    if isinstance(given, Review):
+        types = _VERDICTS
+        chunks: Iterable[Any] = ((chunk.rows, (chunk.labels, chunk.distances, chunk.scores)) for chunk in given)
+    else:
+        types = {name: column.dtype for name, column in given.items()}
+        chunks = [(np.arange(len(data.values)), given.values())] if len(data.values) else []
+    ids, waiting, done = iter(data.ids or ()), None, 0
+    name = "row" if data.ids is None else f"{data.ids.name}_" if data.ids.name in types else data.ids.name
+    for rows, values in itertools.chain(chunks, [(np.empty(0, np.int64), ())]):
+        places = data.numbers(rows) - data.first - done
+        count = int(places[-1]) + 1 if len(places) else data.shape[0] - done
+        columns, present = [np.full(count, -1, dtype) for dtype in types.values()], np.zeros(count, bool)
+        with np.errstate(over="ignore"):
+            for column, found in zip((present, *columns), (True, *values), strict=False):
+                column[places if len(places) < count else slice(None)] = found
+        arrays = [
+            _arrow(column, None if column.dtype.kind == "i" or len(places) == count else present) for column in columns
+        ]
+        results = pa.record_batch(arrays, list(types))
         while len(results):
             if data.ids is None:
                 waiting = _arrow(data.first + done + np.arange(len(results)))
@@ -67,7 +73,7 @@ def write_parquet(lines: Iterable[Any], file: BinaryIO) -> None:
 def write_csv(lines: Iterable[Any], file: BinaryIO) -> None:
     rest, threads = iter(lines), resources.thread_count()
     first = next(rest)
-    file.write(_rows_as_text([first.schema.names]))
+    file.write(rows_as_text([first.schema.names]))
     pieces = (
         batch[start : start + 32768]
         for batch in itertools.chain([first], rest)
@@ -91,7 +97,7 @@ def _batch_as_text(batch: Any) -> Any:
     return sink.getvalue()
 
 
-def _rows_as_text(rows: Iterable[Iterable[Any]]) -> bytes:
+def rows_as_text(rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     safe = (
         [f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell for cell in row] for row in rows
@@ -100,8 +106,8 @@ def _rows_as_text(rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode()
 
 
-def write_centres(model: Model, sizes: Array, file: BinaryIO) -> None:
+def write_centres(names: list[str], centres: Array, sizes: Array, file: BinaryIO) -> None:
     """In the original units."""
-    own = [f"{name}_" if name in model.names else name for name in ("label", "rows")]
-    lines = ([j, size, *centre] for j, (size, centre) in enumerate(zip(sizes, model.original_centres, strict=True)))
-    file.write(_rows_as_text([[*own, *model.names], *lines]))
+    own = [f"{name}_" if name in names else name for name in ("label", "rows")]
+    lines = ([j, size, *centre] for j, (size, centre) in enumerate(zip(sizes, centres, strict=True)))
+    file.write(rows_as_text([[*own, *names], *lines]))

@@ -1,5 +1,6 @@
 """What the commands print and write."""
 
+import functools
 import json
 import re
 import sys
@@ -10,8 +11,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpukm import files, fitting
+from gpukm import files, fitting, reading
+from gpukm.anomalies import Review
 from gpukm.model import Model
+from gpukm.reading.data import Data
 from gpukm.reducers import ALONE, Reducer
 from gpukm.sources import Array
 
@@ -22,6 +25,16 @@ Command = Callable[[Namespace], tuple[Summary, str]]
 LABELS, MODEL, REPORT, SUMMARY = "labels.npy", "model.npz", "report.html", "summary.json"
 CENTRES, TABLES = "centers.csv", ("labels.csv", "labels.parquet")
 SWEPT_MODEL = "models/k{}.npz"
+ARRAYS = {name: f"{name}.npy" for name in ("linkage", "memberships", "ordering", "reachability")}
+REDUCED, REDUCED_TABLES, RULES, ITEMSETS = (
+    "reduced.npy",
+    ("reduced.csv", "reduced.parquet"),
+    "rules.csv",
+    "itemsets.csv",
+)
+FOR_TABLES = CENTRES, *TABLES, *REDUCED_TABLES
+_RESULTS = LABELS, MODEL, REPORT, REDUCED, RULES, ITEMSETS, *FOR_TABLES, *ARRAYS.values()
+_SIGNS = {"fit": (MODEL, *ARRAYS.values()), "sweep": (), "reduction": (REDUCED,), "rules": (RULES,)}
 
 
 class Gathered(NamedTuple):
@@ -73,9 +86,10 @@ def describe(summary: Summary) -> str:
 
 
 def sizes(labels: Array, k: int) -> Array:
-    counts = np.zeros(k, np.int64)
+    """Noise, with label −1, is not counted."""
+    counts = np.zeros(k + 1, np.int64)
     np.add.at(counts, labels, 1)  # Unlike bincount, this makes no 64-bit copy of the labels.
-    return counts
+    return counts[:k]
 
 
 def check_output(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
@@ -97,9 +111,36 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> None:
             )
 
 
-def check_holds_no(job: str, folder: Path) -> None:
-    if any(folder.glob({"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}[job])):
-        raise ValueError(f"{folder} holds a {job}, whose results would be lost: choose another folder")
+def check_holds_no(folder: Path, *jobs: str) -> None:
+    earlier, models = set(_earlier_results(folder)), {"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}
+    for job in jobs:
+        if earlier & set(_SIGNS[job]) or (job in models and any(folder.glob(models[job]))):
+            noun = job if job == "rules" else f"a {job}"
+            raise ValueError(f"{folder} holds {noun}, whose results would be lost: choose another folder")
+
+
+def labels(data: Data, found: Array, review: Review | None) -> Outputs:
+    outputs: Outputs = {LABELS: Gathered(lambda: [data.line_up(found, -1)], write_labels)}
+    return outputs | table(data, TABLES, review or {"label": found})
+
+
+def table(data: Data, names: tuple[str, str], columns: Review | dict[str, Array]) -> Outputs:
+    """For the rows of tables, a line for each: as Parquet if they were, and otherwise as CSV."""
+    if not data.columns:
+        return {}
+    from gpukm.cli import labels as tables
+
+    is_parquet = all(file.path.suffix.lower() in reading.PARQUET for file in data.files)
+    lines = functools.partial(tables.batches, data, columns)
+    return {names[is_parquet]: Gathered(lines, tables.write_parquet if is_parquet else tables.write_csv)}
+
+
+def centres(data: Data, values: Array, counts: Array) -> Outputs:
+    if not data.columns:
+        return {}
+    from gpukm.cli import labels as tables
+
+    return {CENTRES: functools.partial(tables.write_centres, data.columns, values, counts)}
 
 
 def text(content: str) -> files.Writer:
@@ -136,7 +177,7 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
             path.parent.mkdir(parents=True, exist_ok=True)
         files.write_together(writers)
         for name in set(earlier if summary else ()) - set(outputs):
-            if "/" not in name or MODEL not in outputs:  # A fit leaves the models of the sweep that led to it.
+            if "/" not in name or LABELS not in outputs:  # A fit leaves the models of the sweep that led to it.
                 (folder / name).unlink(missing_ok=True)
     else:
         for output in outputs.values():
@@ -149,8 +190,11 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
 def _earlier_results(folder: Path) -> list[str]:
     """The summary in this folder, and the files that it says were written with it."""
     try:
-        names, usual = json.loads((folder / SUMMARY).read_bytes())["files"], (LABELS, MODEL, CENTRES, REPORT, *TABLES)
-        return [SUMMARY, *(name for name in names if name in usual or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name))]
+        names = json.loads((folder / SUMMARY).read_bytes())["files"]
+        return [
+            SUMMARY,
+            *(name for name in names if name in _RESULTS or re.fullmatch(SWEPT_MODEL.format(r"\d+"), name)),
+        ]
     except (OSError, ValueError, KeyError, TypeError):
         return []
 

@@ -59,7 +59,7 @@ class Method(BaseEstimator):
 
     def _adopt_columns(self, d: int, columns: list[str] | None, fills: Array | None) -> None:
         self.n_features_in_, self._fills = d, fills
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns is not None:
             self.feature_names_in_ = np.array(columns, object)
 

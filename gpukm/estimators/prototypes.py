@@ -145,11 +145,13 @@ class FuzzyCMeans(Weighing):
 class BisectingKMeans(Weighing):
     """A hierarchy from the top down, by splitting one cluster at a time with 2-means.
 
+    On large data the splits are found on a weighted sample. Labels, centres and SSE are those of all the rows.
+
     Parameters
     ----------
     n_clusters : int, default=8
     init, n_init, max_iter, tol
-        Those of `KMeans`, for each split. `init` is a name.
+        For each split: "k-means++" or "random", the restarts, and when to stop, as in scikit-learn.
     bisecting_strategy : "biggest_gain", "biggest_inertia" or "largest_cluster", default="biggest_gain"
         Split the cluster whose SSE would fall most, whose SSE is highest, or which has most rows.
 
@@ -171,7 +173,7 @@ class BisectingKMeans(Weighing):
         n_clusters: int = 8,
         *,
         init: str = "k-means++",
-        n_init: int = 1,
+        n_init: int = 8,
         max_iter: int = 300,
         tol: float = 1e-4,
         bisecting_strategy: str = "biggest_gain",

@@ -64,7 +64,8 @@ def _of_table(given: Any) -> Baskets:
         found = np.divmod(np.flatnonzero(table.T if is_by_column else table), table.shape[not is_by_column])
         owners, places = found[::-1] if is_by_column else found
         values = table[owners, places]
-    names = inputs.column_names(given) or list(getattr(given, "columns", range(table.shape[1])))
+    places_as_names: Any = range(table.shape[1])
+    names = inputs.column_names(given) or list(getattr(given, "columns", places_as_names))
     if len(odd := np.flatnonzero(values != 1)):
         raise ValueError(
             f"a table of baskets must be of 0 and 1, but row {owners[odd[0]]}, column {names[places[odd[0]]]!r} has "

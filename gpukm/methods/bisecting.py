@@ -1,20 +1,30 @@
-"""Bisecting K-means (M. Steinbach, G. Karypis and V. Kumar, 2000): one cluster at a time is split by 2-means."""
+"""Bisecting K-means (M. Steinbach, G. Karypis and V. Kumar, 2000): one cluster at a time is split in two.
 
-import functools
+The tree is grown on the weighted sample that K-means seeds on, which for small data is all the rows. The backend then
+sends every row down it, and the centres are the exact means of what reaches each leaf.
+"""
+
+import heapq
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, fitting
-from gpukm.methods import agglomerative
+from gpukm import checks, selection
+from gpukm.backends.seam import Backend
+from gpukm.dataset import Dataset, collect
+from gpukm.methods import agglomerative, halving, passes
 from gpukm.methods.guides import Guide
-from gpukm.prediction import Predictor
 from gpukm.randomness import Stream, resolve_seed
-from gpukm.settings import INITS, Settings, check_choice, check_count
-from gpukm.sources import Array, Source
+from gpukm.sampling import coreset
+from gpukm.settings import Settings, check_choice, check_count
+from gpukm.sources import PLAIN, Array, Block, Source, Space
+from gpukm.sparse import SparseRows
 
 STRATEGIES = "biggest_gain", "biggest_inertia", "largest_cluster"
+SAMPLED_AS = 2
+"""The sample is that for this many times the clusters."""
 
 
 class Bisection(NamedTuple):
@@ -25,28 +35,28 @@ class Bisection(NamedTuple):
     n_iter: int
     backend: str
     guide: Guide
+    """Its points are the two halves of each split, and then the centres. A half's mark is its own split, or else the
+    complement of its label."""
 
 
 @dataclass(eq=False)
 class _Node:
-    rows: Array
-    centre: Array
-    sse: float
-    seed: int
+    part: halving.Part
     halves: list["_Node"] = field(default_factory=list)
     """They may be tried, and never used."""
 
-    @property
-    def gain(self) -> float:
-        """From splitting it: at most its SSE, until that has been tried."""
-        return self.sse - sum(half.sse for half in self.halves)
+    def worth(self, strategy: str) -> float:
+        """The gain from a split is at most the SSE, until it has been tried."""
+        if strategy == "largest_cluster":
+            return self.part.weight * (self.part.sse > 0)
+        return self.part.sse - sum(half.part.sse for half in self.halves) * (strategy == "biggest_gain")
 
 
 def fit(
     rows: Array,
     n_clusters: int,
     init: str = "k-means++",
-    n_init: int = 1,
+    n_init: int = 8,
     max_iter: int = 300,
     tol: float = 1e-4,
     bisecting_strategy: str = "biggest_gain",
@@ -55,78 +65,109 @@ def fit(
     weights: Array | None = None,
 ) -> Bisection:
     check_count("n_clusters", n_clusters)
-    check_choice("init", init, INITS)
+    check_count("n_init", n_init)
+    check_choice("init", init, ("k-means++", "random"))
     check_choice("bisecting_strategy", bisecting_strategy, STRATEGIES)
-    source, seed = Source(rows, weights), resolve_seed(random_state)
-    checks.check_clusters(n_clusters, source.total)
-    settings = Settings(min(2, n_clusters), init, n_init, max_iter, tol, refine=False, backend=backend)
-    first = fitting.fit(source, settings, seed)
-    root = _Node(np.arange(source.total), first.model.centres[0], first.model.sse, seed)
-    if n_clusters > 1:
-        root.halves, (a, b), centres = _halves(root, first), np.asarray(first.model.weights), first.model.centres
-        root.sse += a / (a + b) * b * float((np.subtract(*centres, dtype=float) ** 2).sum())
+    settings, k = Settings(2, init, n_init, max_iter, tol, backend=backend), int(n_clusters)
+    stream = Stream(resolve_seed(random_state))
+    checks.check_clusters(k, len(rows))
 
-    leaves, splits, worth = [root], list[_Node](), functools.partial(_worth, bisecting_strategy)
-    n_iter = first.model.n_iter
-    while len(leaves) < n_clusters:
-        node = max(leaves, key=worth)
-        if node.halves:
-            at = leaves.index(node)
-            leaves[at : at + 1], node.rows = node.halves, node.rows[:0]
-            splits.append(node)
-        elif node.sse and len(node.rows) > 1:
-            part = Source(rows[node.rows], None if weights is None else weights[node.rows])
-            found = fitting.fit(part, settings, node.seed)
-            node.halves, n_iter = _halves(node, found), max(n_iter, found.model.n_iter)
+    def work(backend: Backend, source: Source) -> Bisection:
+        data = Dataset(source, Space.of(rows.dtype, "euclidean"), k, backend)
+        checks.check_scale(data.largest, data.heaviest)
+        sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source
+        _, values, weights = sample.take(np.arange(sample.total))
+        halver = halving.Halver(
+            values.matrix() if isinstance(values, SparseRows) else values, weights, settings, stream
+        )
+        with passes.one_blas_thread():
+            leaves, splits = _grow(halver, k, bisecting_strategy)
+        return _result(data, leaves, splits, halver.n_iter)
+
+    return selection.run(backend, Source(rows, weights), selection.Job(k, passes=30), work)
+
+
+def _grow(halver: halving.Halver, k: int, strategy: str) -> tuple[list[_Node], list[_Node]]:
+    """The leaves from left to right, and the nodes in the order of their splits."""
+    nodes, splits, waiting = [_Node(halver.whole)], dict[_Node, None](), [(0.0, 0)]
+    while len(waiting) < k:
+        node = nodes[at := heapq.heappop(waiting)[1]]
+        if not node.halves:
+            node.halves = list(map(_Node, halver.halves(node.part)))
+            heapq.heappush(waiting, (-node.worth(strategy), at))
+            continue
+        splits[node] = None
+        for half in node.halves:
+            heapq.heappush(waiting, (-half.worth(strategy), len(nodes)))
+            nodes.append(half)
+    leaves, unvisited = [], nodes[:1]
+    while unvisited:
+        if (node := unvisited.pop()) in splits:
+            unvisited += node.halves[::-1]
         else:
-            node.halves = [_Node(node.rows, node.centre, node.sse, 0), _Node(node.rows[:0], node.centre, 0.0, 0)]
-    return _result(leaves, splits, n_iter, first.model.backend)
+            leaves.append(node)
+    return leaves, list(splits)
 
 
-def _worth(strategy: str, node: _Node) -> float:
-    if strategy == "largest_cluster":
-        return len(node.rows) * (node.sse > 0 and len(node.rows) > 1)
-    return node.gain if strategy == "biggest_gain" else node.sse
+def _result(data: Dataset, leaves: list[_Node], splits: list[_Node], n_iter: int) -> Bisection:
+    k, backend, halves = len(leaves), data.backend, [half for node in splits for half in node.halves]
+    places = {leaf: ~j for j, leaf in enumerate(leaves)} | {node: at for at, node in enumerate(splits)}
+    points = data.as_centres(np.array([node.part.centre for node in halves + leaves]))
+    marks = np.array([places[node] for node in halves + leaves])
+    labels = collect(data.index, _descent(backend, points, marks), np.empty(data.n, np.int32))
+
+    def label(block: Block) -> Array:
+        return backend.own(labels[block.start : block.stop])
+
+    words = data.sums(k, label)
+    points[-k:] = centres = data.means(words, points[-k:])
+    errors = data.pulled_totals(k, label, lambda block, own: data.residuals(block, centres, own))
+    weights = data.grid.floats(words[:, :, data.d])
+    tree = _tree(leaves, splits, list(zip(range(k), weights, centres, errors.by_cluster(), strict=True)))
+    guide = Guide("bisecting", {}, points.astype(data.space.dtype), k, marks)
+    return Bisection(guide.centres.copy(), labels, float(errors.total), tree, n_iter, backend.name, guide)
 
 
-def _halves(node: _Node, found: fitting.Fit) -> list[_Node]:
-    labels, errors = np.asarray(found.labels), np.asarray(found.model.errors)
-    return [
-        _Node(node.rows.compress(labels == j), centre, float(errors[j]), Stream(node.seed).child(j).key)
-        for j, centre in enumerate(found.model.centres)
-    ]
-
-
-def _result(leaves: list[_Node], splits: list[_Node], n_iter: int, backend: str) -> Bisection:
-    """The guide has two points for each split. A point's mark is its own split, or the complement of its label."""
-    labels = np.empty(sum(len(leaf.rows) for leaf in leaves), np.int32)
-    for j, leaf in enumerate(leaves):
-        labels[leaf.rows] = j
-    firsts = {leaf: j for j, leaf in enumerate(leaves)}
-    marks = {leaf: ~j for leaf, j in firsts.items()} | {node: at for at, node in enumerate(splits)}
+def _tree(leaves: list[_Node], splits: list[_Node], figures: list[Any]) -> Array:
+    """From each leaf's label, weight, mean and SSE."""
+    known, edges, heights = dict(zip(leaves, figures, strict=True)), [], []
     for node in reversed(splits):
-        firsts[node] = firsts[node.halves[0]]
-    edges = np.array([[firsts[half] for half in node.halves] for node in splits[::-1]], np.int64).reshape(-1, 2)
-    tree = agglomerative.as_matrix(edges, np.array([node.sse for node in splits[::-1]]))
-    halves = [half for node in splits for half in node.halves] or leaves
-    points, centres = (np.array([node.centre for node in nodes]) for nodes in (halves, leaves))
-    guide = Guide("bisecting", {}, points, len(leaves), np.array([marks[half] for half in halves]))
-    return Bisection(centres, labels, sum(leaf.sse for leaf in leaves), tree, n_iter, backend, guide)
+        (first, a, mean, sse), (other, b, other_mean, other_sse) = (known[half] for half in node.halves)
+        share, gap = b / (a + b or 1), other_mean - mean
+        heights.append(sse + other_sse + a * share * (gap @ gap))
+        edges.append((first, other))
+        known[node] = first, a + b, mean + share * gap, heights[-1]
+    order = np.argsort(heights, kind="stable")
+    return agglomerative.as_matrix(np.array(edges, np.int64).reshape(-1, 2)[order], np.array(heights)[order])
+
+
+def _descent(backend: Backend, points: Array, marks: Array) -> Callable[[Block], Array]:
+    """Each row goes to the nearer half at every split, or on a tie to the first."""
+
+    def descend(rows: Array, places: Array) -> Array:
+        while 2 * np.count_nonzero(places >= 0) > len(places):
+            firsts = 2 * np.maximum(places, 0)
+            left, right = (backend.residuals(rows, points, backend.own(firsts + side)) for side in (0, 1))
+            places = np.where(places < 0, places, codes.take(firsts + np.asarray(left > right, bool)))
+        if len(waiting := np.flatnonzero(places >= 0)):
+            places[waiting] = descend(backend.convert(rows[waiting], PLAIN), places[waiting])
+        return places
+
+    def label(block: Block) -> Array:
+        rows, size = backend.convert(block.values, PLAIN), max(2048, 2 * backend.chunk_values // points.shape[1])
+        checks.check_values(block, backend.largest(rows))
+        parts = (rows[at : at + size] for at in range(0, len(rows), size))
+        return ~np.concatenate(
+            [descend(part, np.full(len(part), 0 if len(marks) > 1 else -1, np.int32)) for part in parts]
+        )
+
+    codes = marks.astype(np.int32)
+    return label
 
 
 def label(guide: Guide, rows: Array, backend: str) -> tuple[Array, str]:
-    """Each row goes down the tree, to the nearer half at every split."""
-    assert guide.marks is not None
-    labels, waiting, places = np.empty(len(rows), np.int32), {0: np.arange(len(rows))}, []
-    for split in range(max(1, guide.k - 1)):
-        if not len(members := waiting.pop(split, labels[:0])):
-            continue
-        predictor = Predictor(guide.points[2 * split : 2 * split + 2], "euclidean", backend)
-        sides = np.asarray(predictor.labels(rows[members] if split else rows))
-        places.append(predictor.backend_name)
-        for side, mark in enumerate(guide.marks[2 * split : 2 * split + 2].tolist()):
-            if mark < 0:
-                labels[members.compress(sides == side)] = ~mark
-            else:
-                waiting[mark] = members.compress(sides == side)
-    return labels, places[0]
+    def work(backend: Backend, source: Source) -> tuple[Array, str]:
+        descent = _descent(backend, guide.points.astype(np.float64), guide.marks)
+        return collect(backend.index(source, PLAIN, guide.k), descent, np.empty(len(rows), np.int32)), backend.name
+
+    return selection.run(backend, Source(rows), selection.Job(guide.k, passes=8), work)

@@ -59,9 +59,12 @@ def fit(
         centres = centres.astype(np.float32 if is_single(rows.dtype) else np.float64)
         return centres, _update(backend, held, centres.astype(float), float(m))[2], n_iter, converged, backend.name
 
-    centres, *facts, where = selection.run(backend, source, selection.Job(n_clusters, 30 * min(max_iter, 30)), work)
+    job = selection.Job(n_clusters, 30 * min(max_iter, 30))
+    centres, cost, n_iter, converged, where = selection.run(backend, source, job, work)
     guide = Guide("fuzzy", {"m": float(m)}, centres, n_clusters)
-    return Fuzzy(centres, label(guide, rows, backend)[0], *facts, where, guide, _merging(start, centres, m))
+    return Fuzzy(
+        centres, label(guide, rows, backend)[0], cost, n_iter, converged, where, guide, _merging(start, centres, m)
+    )
 
 
 def _update(backend: Backend, source: Source, centres: Array, m: float) -> tuple[Array, float, float]:

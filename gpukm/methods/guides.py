@@ -30,9 +30,8 @@ class Guide(NamedTuple):
 
     @property
     def centres(self) -> Array:
-        """The points, or for a tree, those of its leaves in order."""
-        is_tree = self.method == "bisecting" and self.marks is not None
-        return self.points[np.argsort(-np.asarray(self.marks))[-self.k :]] if is_tree else self.points
+        """For DBSCAN, the core rows."""
+        return self.points[-self.k :] if self.method == "bisecting" else self.points
 
     def scaled(self, rows: Array) -> Array:
         if self.parameters.get("metric") != "precomputed" and rows.shape[1] != self.points.shape[1]:
@@ -55,7 +54,8 @@ def write(guide: Guide, file: BinaryIO) -> None:
 
 def read_any(path: str | os.PathLike[str]) -> Guide | model.Model:
     """The model of any method, K-means included."""
-    return archives.read(path, "model", {FORMAT: (VERSION, _assemble), model.FORMAT: (model.VERSION, model.assemble)})
+    kinds: dict[str, Any] = {FORMAT: (VERSION, _assemble), model.FORMAT: (model.VERSION, model.assemble)}
+    return archives.read(path, "model", kinds)
 
 
 def _assemble(header: dict[str, Any], arrays: Any) -> Guide:

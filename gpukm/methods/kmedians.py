@@ -14,6 +14,7 @@ from gpukm.randomness import Stream, resolve_seed
 from gpukm.settings import check_choice, check_count
 from gpukm.sources import PLAIN, Array, Source, is_single
 from gpukm_kernels.cpu import copying
+from gpukm_kernels.cpu.records import TILE
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE = 2048, 8
 
@@ -88,11 +89,16 @@ def _update(values: Array, centres: Array, labels: Array, reaches: Array, change
 
 def _medians(values: Array, members: Array) -> Array:
     rows, picks = blocks.pick(values, members, PLAIN)
-    columns, half = np.empty((rows.shape[1], len(picks) | 16), rows.dtype), len(picks) // 2
-    copying.transpose_rows(rows, picks, columns)
-    columns[:, : len(picks)].partition(half, axis=1)
-    upper = columns[:, half].astype(np.float64)
-    return upper if len(picks) % 2 else (columns[:, :half].max(axis=1) + upper) / 2
+    count, half, medians = len(picks), len(picks) // 2, np.empty(rows.shape[1])
+    scratch = np.empty(
+        (TILE, blocks.padded(count, TILE) | TILE), rows.dtype
+    )  # An odd length spreads it over the cache.
+    for first in range(0, len(medians), TILE):
+        copying.transpose_rows(rows, picks, first, scratch)
+        (columns := scratch[: len(medians) - first, :count]).partition(half)
+        upper = columns[:, half].astype(np.float64)
+        medians[first : first + TILE] = upper if count % 2 else (columns[:, :half].max(axis=1) + upper) / 2
+    return medians
 
 
 def label(guide: Guide, rows: Array, backend: str) -> tuple[Array, str]:

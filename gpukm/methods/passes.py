@@ -1,5 +1,6 @@
 """Passes whose work is products of matrices, in chunks that depend on neither the threads nor the source."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
@@ -12,12 +13,19 @@ from gpukm import checks, resources
 from gpukm.backends.seam import Backend
 from gpukm.sources import PLAIN, Array, Block, Source
 
-FEWEST_ROWS, MOST_VALUES = 1024, 1 << 22
+ROWS_A_COLUMN, MOST_VALUES = 8, 1 << 22
 """So many rows hide the cost of adding a wide product to its total, if they hold no more than so many values."""
 ROUND_VALUES = 1 << 23
 """The results that may wait to be taken in order."""
 _limiting = threading.RLock()
 _blas = functools.cache(lambda: threadpoolctl.ThreadpoolController().select(user_api="blas"))
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Beside gpukm's own threads, or for small products, after which idle BLAS threads would spin on its cores."""
+    with _limiting, _blas().limit(limits=1):
+        yield
 
 
 def each_chunk(
@@ -36,14 +44,14 @@ def each_chunk(
         return block, result
 
     room = resources.memory_bound() // (32 * backend.threads)
-    size = max(1, min(max(backend.chunk_values, min(FEWEST_ROWS * width, MOST_VALUES)), room) // width)
+    size = max(1, min(max(backend.chunk_values, min(ROWS_A_COLUMN * width * width, MOST_VALUES)), room) // width)
     blocks = source.blocks(size)
     step = backend.threads * max(1, min(ROUND_VALUES, room) // (max(size, width) * width))
     for start in range(0, len(blocks), step):
         if len(blocks) == 1:
             yield visit(blocks[0])
             continue
-        with _limiting, _blas().limit(limits=1):
+        with one_blas_thread():
             results = backend.each(visit, blocks[start : start + step])
         yield from results
 

@@ -1,5 +1,6 @@
 """Principal components. Rows are moved to a sample's median before any product, so that little can cancel."""
 
+import contextlib
 import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -111,7 +112,8 @@ class _Moments:
         sums, d = self._summed(lambda _, moved: self._backend.multiply(moved.T, moved)), self._d
         shift = sums[d, :d] / self._n
         scatter = sums[:d, :d] - np.outer(shift, sums[d, :d])
-        squares, axes = np.linalg.eigh(scatter)
+        with passes.one_blas_thread() if d <= MOST_COVARIANCE_COLUMNS else contextlib.nullcontext():
+            squares, axes = np.linalg.eigh(scatter)
         return squares[::-1], axes.T[::-1], max(0.0, scatter.trace()), self._origin + shift
 
     def by_svd(self) -> Found:

@@ -56,19 +56,28 @@ def is_paths(X: Any) -> bool:
 
 
 def read_files(paths: Any, options: Options, reducer: Reducer = ALONE, verbose: bool = False) -> Data:
-    if not is_paths(paths):
-        raise ValueError(f"paths must be a path or a list of them, not {paths!r}")
-    files = [File(path) for path in _expanded(paths if isinstance(paths, list | tuple) else [paths])]
+    files = files_in(paths)
     ours = [(file.path.name, file.size) for file in files]
     if reducer.merge(ours, lambda first, second: first if first == second else []) != ours:
         raise ValueError("every rank must be given the same files, which they divide among them")
+    progress = Progress(verbose and reducer.rank == 0)
+    return _tables(files, options, reducer, progress) if are_tables(files) else _arrays(files, options, reducer)
+
+
+def files_in(paths: Any) -> list[File]:
+    if not is_paths(paths):
+        raise ValueError(f"paths must be a path or a list of them, not {paths!r}")
+    return [File(path) for path in _expanded(paths if isinstance(paths, list | tuple) else [paths])]
+
+
+def are_tables(files: list[File]) -> bool:
+    """Or else they are all arrays."""
     are_arrays = {_kind(file.path) in arrays.OPENERS: file for file in files}
     if len(are_arrays) > 1:
         raise ValueError(
             f"{are_arrays[True]} is an array and {are_arrays[False]} a table, so they cannot be one data set"
         )
-    progress = Progress(verbose and reducer.rank == 0)
-    return _arrays(files, options, reducer) if True in are_arrays else _tables(files, options, reducer, progress)
+    return False in are_arrays
 
 
 def _kind(path: Path) -> str:

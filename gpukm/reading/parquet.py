@@ -29,28 +29,29 @@ def _is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
+@contextlib.contextmanager
+def opened(file: File) -> Iterator[Any]:
+    try:
+        options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
+        with pyarrow.parquet.ParquetFile(file.path, **options) as parquet:
+            yield parquet
+    except (OSError, pa.ArrowException) as error:
+        file.check()
+        raise ValueError(f"{file} is truncated, damaged or not a Parquet file: {error}") from error
+    file.check()
+
+
 class ParquetTable:
     has_names = True
 
     def __init__(self, file: File, options: Options) -> None:
         self.file, self._options = file, options
         self.notes: list[str] = []
-        with self._opened() as opened:
-            fields = list(opened.schema_arrow)
+        with opened(self.file) as parquet:
+            fields = list(parquet.schema_arrow)
             rows = max(10, min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, len(fields))))
-            first = next(opened.iter_batches(rows), None)
+            first = next(parquet.iter_batches(rows), None)
             self.columns = [self._column(field, [] if first is None else first[at]) for at, field in enumerate(fields)]
-
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
-        try:
-            options = {"buffer_size": 1 << 16, "pre_buffer": False, "page_checksum_verification": True}
-            with pyarrow.parquet.ParquetFile(self.file.path, **options) as opened:
-                yield opened
-        except (OSError, pa.ArrowException) as error:
-            self.file.check()
-            raise ValueError(f"{self.file} is truncated, damaged or not a Parquet file: {error}") from error
-        self.file.check()
 
     @staticmethod
     def _column(field: Any, first: Any) -> Column:
@@ -67,8 +68,8 @@ class ParquetTable:
         size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
         blanks = [column.name for column in self.columns if column.name in choice.blanks]
         wanted, row = list(dict.fromkeys([*choice.features, *blanks, *filter(None, [choice.id])])), 0
-        with self._opened() as opened:
-            for batch in opened.iter_batches(max(1, size // (8 * len(choice.names))), columns=wanted):
+        with opened(self.file) as parquet:
+            for batch in parquet.iter_batches(max(1, size // (8 * len(choice.names))), columns=wanted):
                 for name in blanks:
                     for at, cell in enumerate(batch[name].to_pylist() if batch[name].null_count < len(batch) else ()):
                         if not cells.is_missing(cell or ""):

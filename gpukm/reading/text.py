@@ -4,10 +4,9 @@ import csv
 import functools
 import io
 import itertools
-import lzma
 import re
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +16,22 @@ from gpukm import checks, resources
 from gpukm.backends.cpu import blocks
 from gpukm.reading import cells, layout
 from gpukm.reading.columns import Choice, Column
+from gpukm.reading.lines import LONGEST_LINE, TextFile
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
 from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
 from gpukm_kernels.cpu import decimals
 
-CHUNK_BYTES, SAMPLE_BYTES, LONGEST_LINE = 4 << 20, 1 << 18, 1 << 25
+CHUNK_BYTES, SAMPLE_BYTES = 4 << 20, 1 << 18
 PLAIN_BYTES = 1 << 20
 """A smaller file does not repay compiling the kernel for plain lines."""
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|average|mean|all)\W*(\(.*)?", re.IGNORECASE)
 
 
-class TextTable:
+class TextTable(TextFile):
     def __init__(self, file: File, options: Options) -> None:
-        self.file, self._options, sample = file, options, b""
+        super().__init__(file, options)
+        sample = b""
         for chunk in self._chunks(SAMPLE_BYTES):
             if (sample := sample + chunk).count(b"\n") > 3 + (options.skip_rows or 0) or len(sample) > LONGEST_LINE:
                 break
@@ -39,54 +40,6 @@ class TextTable:
         self.columns = [
             Column.of_text(name, sample) for name, sample in zip(self._layout.names, self._layout.samples, strict=True)
         ]
-
-    def _decoded(self, chunk: bytes, line: int = 0) -> str:
-        try:
-            if b"\0" in chunk:
-                raise UnicodeDecodeError("utf-8", chunk, chunk.index(b"\0"), 0, "")
-            return chunk.decode()
-        except UnicodeDecodeError as error:
-            line += chunk.count(b"\n", 0, error.start) + 1
-            raise ValueError(
-                f"{self.file}, line {line} is not UTF-8 text: give its encoding, as in --encoding utf-16 or cp1252"
-            ) from None
-
-    def _stream(self) -> Any:
-        path = self.file.path
-        stream = pa.input_stream(lzma.open(path) if path.suffix.lower() == ".xz" else str(path))  # noqa: SIM115
-        return (
-            stream
-            if self._options.encoding == "utf-8"
-            else pa.transcoding_input_stream(stream, self._options.encoding, "utf-8")
-        )
-
-    def _chunks(self, size: int) -> Iterator[Any]:
-        """Whole records, as UTF-8."""
-        try:
-            with self._stream() as stream:
-                rest = stream.read(3).removeprefix("\ufeff".encode())
-                while True:
-                    text = bytearray(len(rest) + max(size, len(rest)))
-                    text[: len(rest)] = rest
-                    with memoryview(text) as room:
-                        count = stream.readinto(room[len(rest) :])
-                    if not count:
-                        break
-                    del text[len(rest) + count :]
-                    rest = text[(end := _last_record_end(text)) :]
-                    if len(rest) > LONGEST_LINE:
-                        raise ValueError(f"{self.file} has a line longer than the limit of {LONGEST_LINE:,} bytes")
-                    if end:
-                        del text[end:]
-                        yield text
-        except UnicodeError as error:
-            raise ValueError(f"{self.file} is not {self._options.encoding} text: {error}") from error
-        except (OSError, EOFError, lzma.LZMAError) as error:
-            self.file.check()
-            raise ValueError(f"{self.file} is truncated or damaged: {error}") from error
-        self.file.check()
-        if rest:
-            yield rest + b"\n"
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
         samples = dict(zip(self._layout.names, self._layout.samples, strict=True))
@@ -218,14 +171,3 @@ class TextTable:
     def _refuse_row(self, row: list[str], where: str) -> NoReturn:
         start = self._layout.delimiter.join(row)[:60]
         raise ValueError(f"{where} has {len(row)} cells, and the table has {len(self._layout.names)}: {start!r}")
-
-
-def _last_record_end(text: bytearray) -> int:
-    """After the last line end that is outside quotes, or after the last of all if none near it is."""
-    mark = b"\n" if b"\n" in text else b"\r"
-    end = last = text.rfind(mark, 0, len(text) - (mark == b"\r")) + 1
-    is_open = b'"' in text and np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord('"')) % 2
-    while is_open and end and last - end < 1 << 20:
-        start = text.rfind(mark, 0, end - 1) + 1
-        is_open, end = (is_open + text.count(b'"', start, end)) % 2, start
-    return last if is_open or (not end and len(text) > 1 << 20) else end

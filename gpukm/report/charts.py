@@ -1,4 +1,4 @@
-"""The report's two charts, as coordinates for its SVG."""
+"""The report's charts, as coordinates for its SVG."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from gpukm.sources import Array
 
 LEFT, RIGHT, TOP, BOTTOM = 74, 544, 14, 356
 """The plot's edges, in a picture of 560 by 400."""
-NAMED_CENTRES = 60
+NAMED_CENTRES, BRANCHES = 60, 30
 _PALETTE = [
     "#2f6fb5",
     "#e8842a",
@@ -59,6 +59,8 @@ def figure(value: float) -> str:
 
 
 def colour(label: int) -> str:
+    if label < 0:
+        return "#b4b4b4"
     return _PALETTE[label] if label < len(_PALETTE) else f"hsl({label * 137.5 % 360:.0f} 60% {38 + label % 3 * 9}%)"
 
 
@@ -107,10 +109,49 @@ def scatter(points: Array, centres: Array, labels: Array, names: list[str] | Non
         centres, titles = np.column_stack([centres, np.full(len(centres), 0.5)]), [*titles, "jitter"]
     low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
     x, y = _axis(titles[0], low[0], high[0], LEFT, RIGHT), _axis(titles[1], low[1], high[1], BOTTOM, TOP)
-    named = np.unique(labels) if len(centres) <= NAMED_CENTRES else labels[:0]
+    named = np.unique(labels[labels >= 0]) if len(centres) <= NAMED_CENTRES else labels[:0]
     return {
         "axes": (x.title, x.ticks(), y.title, y.ticks()),
         "points": list(zip(x.place(points[:, 0]), y.place(points[:, 1]), labels.tolist(), strict=True)),
         "centres": list(zip(x.place(centres[named, 0]), y.place(centres[named, 1]), named.tolist(), strict=True)),
         "projected": names is None,
+    }
+
+
+def dendrogram(tree: Array, labels: Array, sizes: Array, title: str) -> dict[str, Any]:
+    """The last merges of a linkage matrix, whose leaves have these labels and sizes."""
+    n, children, k = len(tree) + 1, tree[:, :2].astype(np.int64).tolist(), labels.max() + 1
+    first, marks, counts = 2 * n - min(n, BRANCHES), labels.tolist(), sizes.tolist()
+    for a, b in children:
+        marks.append(marks[a] if marks[a] == marks[b] else -1)
+        counts.append(counts[a] + counts[b])
+
+    def tips_of(node: int) -> list[int]:
+        return [node] if node < first else [tip for child in children[node - n] for tip in tips_of(child)]
+
+    tips, y = tips_of(2 * n - 2), Axis(title, 0, 1.05 * tree[:, 2].max() or 1, BOTTOM, TOP)
+    across = Axis("", -1, len(tips), LEFT, RIGHT).place(np.arange(len(tips)))
+    places, lines = {tip: (x, float(BOTTOM)) for tip, x in zip(tips, across, strict=True)}, []
+    for node, height in enumerate(y.place(tree[first - n :, 2]), first):
+        pair = children[node - n]
+        places[node] = round((places[pair[0]][0] + places[pair[1]][0]) / 2, 1), height
+        lines += [(*places[child], *places[node], marks[child]) for child in pair]
+    return {
+        "axes": ("", [], y.title, y.ticks()),
+        "lines": lines,
+        "tips": [(places[tip][0], counts[tip]) for tip in tips],
+        "cut": y.place([tree[-k : n - k + 1, 2].mean()])[0] if 1 < k < len(tips) else None,
+    }
+
+
+def reachability(heights: Array, labels: Array) -> dict[str, Any]:
+    """A bar stands for a run of rows, and is as high as their highest. The highest few are cut off."""
+    finite, n = heights[np.isfinite(heights)], len(heights)
+    x = Axis("rows, in order", 0, n, LEFT, RIGHT)
+    y = Axis("reachability", 0, (1.3 * np.quantile(finite, 0.995) if len(finite) else 0) or 1, BOTTOM, TOP)
+    edges = np.unique(np.arange(RIGHT - LEFT + 1) * n // (RIGHT - LEFT))
+    sides, tops = x.place(edges), y.place(np.maximum.reduceat(heights, edges[:-1]))
+    return {
+        "axes": (x.title, x.ticks(1), y.title, y.ticks()),
+        "bars": list(zip(sides[:-1], sides[1:], tops, labels[(edges[:-1] + edges[1:]) // 2].tolist(), strict=True)),
     }

@@ -179,7 +179,7 @@ def test_bisecting_reaches_the_sse_of_scikit_learn(n, d, k):
 @pytest.mark.parametrize("strategy", ["biggest_gain", "biggest_inertia", "largest_cluster"])
 def test_the_bisecting_tree_describes_the_labels(strategy, backend):
     rows, weights = X[:250], np.arange(250) % 3
-    options = {"bisecting_strategy": strategy, "tol": 0, "random_state": 0}
+    options = {"bisecting_strategy": strategy, "random_state": 0}
     model = gpukm.BisectingKMeans(5, **options, backend=backend).fit(rows, sample_weight=weights)
     assert np.array_equal(model.predict(rows), model.labels_)
     assert model.inertia_ == pytest.approx(weights @ ((rows - model.cluster_centers_[model.labels_]) ** 2).sum(axis=1))

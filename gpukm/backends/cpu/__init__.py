@@ -16,6 +16,7 @@ from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import algebra, baskets, draws, packing, pairs, reference, silhouette, sums
+from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.scalar.exact import PARTS
 
 S = TypeVar("S")
@@ -127,7 +128,8 @@ class CpuBackend:
 
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
         out = np.empty((len(rows), len(centres))) if roots is None else roots
-        pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, pairs.LANES), roots is not None, out)
+        lanes = pairs.LANES if len(centres) > TILE else TILE
+        pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, lanes), roots is not None, out)
         return out
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:

@@ -44,7 +44,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def T(self) -> "DeviceArray":
         return DeviceArray(self.device, self.owner, self.ptr, self.shape[::-1], self.dtype, self.strides[::-1])
 
-    def columns(self, first: int, count: int) -> "DeviceArray":
+    def column_span(self, first: int, count: int) -> "DeviceArray":
         start = self.ptr + first * self.strides[1]
         return DeviceArray(self.device, self.owner, start, (len(self), count), self.dtype, self.strides)
 

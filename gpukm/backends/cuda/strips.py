@@ -62,10 +62,10 @@ class CudaStrip:
             arrays.zeros(device, (padded(n, 2 * PANEL), padded(d, DEPTH)), self._dtype),
             arrays.empty(device, (n,), self._dtype),
         )
-        arguments = rows.as_doubles(points.columns(0, d)), n, d, self._origin, values, norms
+        arguments = rows.as_doubles(points.column_span(0, d)), n, d, self._origin, values, norms
         device.launch(f"pack_{self._dtype.name}", device.striding(PARTS * n), *arguments)
         if self._measure.formula.ending == WEIGHED:
-            norms = rows.as_doubles(points.columns(d, 1))
+            norms = rows.as_doubles(points.column_span(d, 1))
         return Panels(values, norms, n)
 
     def _measure_into(self, x: DeviceArray, out: Matrix) -> None:

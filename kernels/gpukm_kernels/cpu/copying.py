@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gpukm_kernels.cpu.compiler import Array, kernel
-from gpukm_kernels.cpu.memory import load_until, prefetch_rows, store_until
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.memory import load_until, prefetch_rows, prefetch_span, store_rows, store_until
 from gpukm_kernels.cpu.records import TILE
-from gpukm_kernels.cpu.vector import cast, splat, view, where
+from gpukm_kernels.cpu.vector import Vec, cast, splat, transposed, view, where
 
 _BATCH = 64
 """Rows copied together, so that a column-major source is read along its columns."""
+_AHEAD = 24
 
 
 @kernel
@@ -44,13 +45,19 @@ def look_up(table: Array, indices: Array, out: Array) -> None:
         out[i] = table[np.uint32(indices[i])]
 
 
+@inline
+def _span(rows: Array, i: int, first: int) -> Vec:
+    return load_until(rows, i * rows.shape[1] + first, (i + 1) * rows.shape[1], TILE)
+
+
 @kernel
-def transpose_rows(rows: Array, picks: Array, out: Array) -> None:
-    """out[:, :len(picks)] = rows[picks].T, a cache line of each column at a time."""
-    for first in range(0, len(picks), 16):
-        count = min(16, len(picks) - first)
-        for at in range(first + 16, min(first + 32, len(picks))):
-            prefetch_rows(rows, picks[at], 1)
-        for column in range(rows.shape[1]):
-            for at in range(np.uint64(first), np.uint64(first + count)):
-                out[column, at] = rows[np.uint64(picks[at]), column]
+def transpose_rows(rows: Array, picks: Array, first: int, out: Array) -> None:
+    """out = rows[picks, first:first + TILE].T. `out` is [TILE][picks, padded to four], with zeros past the columns."""
+    d, last = rows.shape[1], len(picks) - 1
+    for at in range(0, len(picks), 4):
+        for ahead in range(at + _AHEAD, min(at + _AHEAD + 4, last)):
+            prefetch_span(rows, picks[ahead] * d + first, TILE, 0)
+            prefetch_span(rows, picks[ahead] * d + first + TILE - 1, 1, 0)
+        a, b = _span(rows, picks[at], first), _span(rows, picks[min(at + 1, last)], first)
+        c, e = _span(rows, picks[min(at + 2, last)], first), _span(rows, picks[min(at + 3, last)], first)
+        store_rows(out, at, out.shape[1], transposed((a, b, c, e)), 4)

@@ -23,8 +23,10 @@ def keep(distances: Array, ids: Array, heaps: Heaps) -> None:
     for i in range(n):
         start = i * heaps.size
         for at in range(0, m, TILE):
-            close = load_until(distances, i * m + at, i * m + m, TILE) <= heaps.keys[start]
-            lanes = bits(close & (iota(TILE) < m - at))
+            found, live = load_until(distances, i * m + at, i * m + m, TILE), iota(TILE) < m - at
+            lanes = bits((found <= heaps.keys[start]) & live)
+            if lanes and heaps.size == 1:
+                lanes &= bits(found == least(where(live, found, np.inf)))
             while lanes:
                 j = at + trailing_zeros(lanes)
                 lanes &= lanes - 1

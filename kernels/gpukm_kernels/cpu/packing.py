@@ -3,16 +3,16 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, kernel
-from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store, store_until
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store, store_rows, store_until
 from gpukm_kernels.cpu.records import Panels
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import mapping
-from gpukm_kernels.cpu.vector import bits, fma, greater, iota, splat, total, where
+from gpukm_kernels.cpu.vector import bits, cast, fma, greater, iota, splat, total, transposed, where
 from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.mapping import HIGH, LOGGED, LOW, OFFSET, SPREAD
 from gpukm_kernels.scalar.metrics import CENTRED_DIRECTION, PRESENCE
 
-_BATCH_VALUES = 256
+_BATCH_VALUES, _QUAD = 256, 4
 
 
 @kernel
@@ -40,17 +40,24 @@ def reform(rows: Array, form: int, out: Array) -> None:
 def pack(rows: Array, origin: Array, out: Panels) -> None:
     """Fill the panels with rows − origin. Their padding must be zeros already."""
     (n, d), lanes = rows.shape, out.values.shape[2]
-    for panel in range(len(out.values)):
-        first = panel * lanes
-        for column in range(d):
-            for lane in range(min(lanes, n - first)):
-                out.values[panel, column, lane] = rows[np.uint64(first + lane), column] - origin[column]
-    for i in range(n):
-        sums = splat(0.0, PARTS)
-        for column in range(0, d, PARTS):
-            gaps = columns(rows, i, column) - load_until(origin, column, d, PARTS)
-            sums = fma(gaps, gaps, sums)
-        out.norms[i] = total(sums)
+    for first in range(0, n, _QUAD):
+        panel, lane = first // lanes, first % lanes
+        whole = d - d % PARTS if first + _QUAD <= n else 0
+        for column in range(0, whole, PARTS):
+            offset = load(origin, column, PARTS)
+            a, b = columns(rows, first, column) - offset, columns(rows, first + 1, column) - offset
+            c, e = columns(rows, first + 2, column) - offset, columns(rows, first + 3, column) - offset
+            turned = cast(transposed((a, b, c, e)), out.values.dtype)
+            store_rows(out.values, (panel * d + column) * lanes + lane, lanes, turned, _QUAD)
+        for column in range(whole, d):
+            for row in range(min(_QUAD, n - first)):
+                out.values[panel, column, lane + row] = rows[np.uint64(first + row), column] - origin[column]
+        for i in range(first, min(first + _QUAD, n)):
+            sums = splat(0.0, PARTS)
+            for column in range(0, d, PARTS):
+                gap = columns(rows, i, column) - load_until(origin, column, d, PARTS)
+                sums = fma(gap, gap, sums)
+            out.norms[i] = total(sums)
 
 
 @kernel

@@ -91,12 +91,19 @@ _panel_distances = _measurer(LANES)
 tile_distances = _measurer(TILE)
 
 
+@inline
+def _put(squared: Vec, root: bool, out: Array, start: int, end: int) -> None:
+    store_until(out, start, end, cast(sqrt(squared) if root else squared, out.dtype))
+
+
 @kernel
 def all_pairs(rows: Array, panels: Array, root: bool, out: Array) -> None:
-    """out[i, j] = the squared distance from rows[i] to centre j, or its root."""
+    """out[i, j] = the squared distance from rows[i] to centre j, or its root. Panels have LANES or TILE."""
     n, k = out.shape
     for first in range(0, n, _ROWS_A_PANEL):
         for panel in range(len(panels)):
             for i in range(first, min(first + _ROWS_A_PANEL, n)):
-                squared = _panel_distances(rows, i, panels, panel)
-                store_until(out, i * k + panel * LANES, i * k + k, cast(sqrt(squared) if root else squared, out.dtype))
+                if panels.shape[2] == LANES:
+                    _put(_panel_distances(rows, i, panels, panel), root, out, i * k + panel * LANES, i * k + k)
+                else:
+                    _put(tile_distances(rows, i, panels, panel), root, out, i * k + panel * TILE, i * k + k)

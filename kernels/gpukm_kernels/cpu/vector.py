@@ -294,6 +294,19 @@ def _picking(vector: Vector, part: Any, picks: list[int]) -> Lowered:
     return Vector(vector.dtype, len(picks))(vector, part), emit
 
 
+@intrinsic
+def transposed(_: Any, rows: Any) -> Lowered:
+    """[lanes][rows], from a tuple of a power of two of vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        matrix, half = join(builder, cgutils.unpack_tuple(builder, args[0])), rows.count * rows.dtype.lanes // 2
+        for _ in range(rows.count.bit_length() - 1):
+            matrix = shuffle(builder, matrix, matrix, (lane // 2 + lane % 2 * half for lane in range(2 * half)))
+        return matrix
+
+    return Vector(rows.dtype.dtype, rows.count * rows.dtype.lanes)(rows), emit
+
+
 @primitive
 def repeat(_: Any, vector: Any, times: Any) -> Lowered:
     """The whole vector, `times` times over."""

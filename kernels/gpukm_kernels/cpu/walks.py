@@ -3,7 +3,7 @@
 Those rows are packed in the first slots of float64 panels [·][d][KEY_LANES], and the last fills any gap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def _lead(keys: Vec, ids: Vec, best: Vec, best_ids: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
-def _winner(best: Vec, best_ids: Vec) -> int:
+def _winner(best: Vec, best_ids: Vec) -> Any:
     return np.int64(least(where(best == least(best), best_ids, np.inf)))
 
 

@@ -46,12 +46,12 @@ def numpy_medians(X):
 
 
 def their_fuzzy(X):
-    shares = cdist(X[:K] + 0.1, X) ** -4.0
-    return f"centre {skfuzzy.cmeans(X.T, K, 1.5, 0, UPDATES, init=shares / shares.sum(axis=0))[0][0, 0]:.7g}"
+    shares = cdist(X[:K] + 0.1, X) ** -2.0
+    return f"centre {skfuzzy.cmeans(X.T, K, 2, 0, UPDATES, init=shares / shares.sum(axis=0))[0][0, 0]:.7g}"
 
 
 def our_fuzzy(X):
-    model = gpukm.FuzzyCMeans(K, m=1.5, init=X[:K] + 0.1, max_iter=UPDATES, tol=0).fit(X)
+    model = gpukm.FuzzyCMeans(K, init=X[:K] + 0.1, max_iter=UPDATES, tol=0).fit(X)
     model.predict_proba(X)
     return f"centre {model.cluster_centers_[0, 0]:.7g}"
 

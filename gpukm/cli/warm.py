@@ -7,11 +7,12 @@ import re
 import subprocess
 import sys
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 
 import gpukm
-from gpukm import fitting
+from gpukm import fitting, methods
 from gpukm.backends.cpu import blocks
 from gpukm.cli.results import Summary
 from gpukm.prediction import Predictor
@@ -69,7 +70,23 @@ def _use_every_cpu_kernel() -> None:
         for metric in METRICS:
             sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
             fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
+        _use_other_methods(packed)
         gpukm.silhouette_score(np.tile(packed, (16, 1)), np.tile(values[:, 0], 16), backend="cpu")
+
+
+def _use_other_methods(rows: np.ndarray) -> None:
+    def fit(name: str, given: np.ndarray, *arguments: Any, **options: Any) -> None:
+        methods.module(name).fit(given, *arguments, **options, backend="cpu")
+
+    for name in ("kmedians", "fuzzy", "bisecting", "pca"):
+        fit(name, rows, 3)
+    for linkage in ("ward", "single", "average", "centroid"):
+        fit("agglomerative", rows, 3, linkage)
+    for given in (rows, rows[:, :2]):
+        fit("dbscan", given, 3, weights=np.ones(len(rows)))
+    fit("optics", rows)
+    fit("isomap", rows)
+    gpukm.apriori(rows > 0, backend="cpu")
 
 
 def _compile_for(cpu: str) -> None:

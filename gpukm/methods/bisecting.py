@@ -77,9 +77,9 @@ def fit(
         checks.check_scale(data.largest, data.heaviest)
         sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source
         _, values, weights = sample.take(np.arange(sample.total))
-        halver = halving.Halver(
-            values.matrix() if isinstance(values, SparseRows) else values, weights, settings, stream
-        )
+        values = values.matrix() if isinstance(values, SparseRows) else values
+        is_single = data.space.single and 1e-6 < data.largest < 1e8
+        halver = halving.Halver(values.astype(np.float32 if is_single else np.float64), weights, settings, stream)
         with passes.one_blas_thread():
             leaves, splits = _grow(halver, k, bisecting_strategy)
         return _result(data, leaves, splits, halver.n_iter)
@@ -154,7 +154,7 @@ def _descent(backend: Backend, points: Array, marks: Array) -> Callable[[Block],
         return places
 
     def label(block: Block) -> Array:
-        rows, size = backend.convert(block.values, PLAIN), max(2048, 2 * backend.chunk_values // points.shape[1])
+        rows, size = backend.convert(block.values, PLAIN), max(2048, backend.chunk_values // points.shape[1])
         checks.check_values(block, backend.largest(rows))
         parts = (rows[at : at + size] for at in range(0, len(rows), size))
         return ~np.concatenate(

@@ -22,9 +22,10 @@ class Part(NamedTuple):
 
 class Halver:
     def __init__(self, values: Any, weights: Array | None, settings: Settings, stream: Stream) -> None:
-        """`values` is an array, or a CSR matrix."""
-        self._values, self._settings, self._rng = values.astype(np.float64), settings, np.random.default_rng(stream.key)
+        """`values` is an array or a CSR matrix, of the dtype that products are to have."""
+        self._values, self._settings, self._rng = values, settings, np.random.default_rng(stream.key)
         self._weights = np.ones(values.shape[0]) if weights is None else weights / weights.max()
+        self._weights = self._weights.astype(values.dtype)
         self.whole, self.n_iter = self._part(np.flatnonzero(self._weights)), 1
 
     def _moved(self, rows: Array) -> tuple[Any, Array, Array]:
@@ -38,7 +39,7 @@ class Halver:
     def _part(self, rows: Array) -> Part:
         (values, origin, squares), weights = self._moved(rows), self._weights[rows]
         mean = weights @ values / (weight := weights.sum())
-        return Part(rows, origin + mean, weight, max(0.0, weights @ squares - weight * (mean @ mean)))
+        return Part(rows, origin + mean, weight, max(0.0, float(weights @ squares - weight * (mean @ mean))))
 
     def halves(self, part: Part) -> list[Part]:
         """The second is empty if the rows are all the same."""
@@ -72,7 +73,7 @@ class Halver:
             if has_settled:
                 break
         self.n_iter = max(self.n_iter, update)
-        return sides[0]
+        return sides[0] != sides[0, 0]
 
     def _drawn(self, values: Any, chances: Array) -> Array:
         """A row for each row of chances."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from gpukm import checks, resources, selection
 from gpukm.backends.cpu import CpuBackend
@@ -61,7 +62,7 @@ def fit(
         moments = _Moments(CpuBackend() if isinstance(rows, SparseRows) else backend, placed)
         if solver == "randomized":
             return *_randomised(*moments.products(), d, count, seed), backend.name
-        return *(moments.by_svd() if solver == "full" else moments.by_covariance()), backend.name
+        return *(moments.by_svd() if solver == "full" else moments.by_covariance(count)), backend.name
 
     job = selection.Job(d if solver == "covariance_eigh" else count * MOST_PASSES, passes=4)
     squares, axes, total, mean, where = selection.run("cpu" if solver == "full" else backend, source, job, work)
@@ -108,12 +109,16 @@ class _Moments:
 
         return passes.summed(self._backend, self._source, self._d + 1, product)
 
-    def by_covariance(self) -> Found:
+    def by_covariance(self, count: int) -> Found:
         sums, d = self._summed(lambda _, moved: self._backend.multiply(moved.T, moved)), self._d
         shift = sums[d, :d] / self._n
         scatter = sums[:d, :d] - np.outer(shift, sums[d, :d])
         with passes.one_blas_thread() if d <= MOST_COVARIANCE_COLUMNS else contextlib.nullcontext():
-            squares, axes = np.linalg.eigh(scatter)
+            squares, axes = (
+                scipy.linalg.eigh(scatter, subset_by_index=(d - count, d - 1))
+                if 8 * count < d
+                else np.linalg.eigh(scatter)
+            )
         return squares[::-1], axes.T[::-1], max(0.0, scatter.trace()), self._origin + shift
 
     def by_svd(self) -> Found:

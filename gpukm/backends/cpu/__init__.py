@@ -27,7 +27,7 @@ class CpuBackend:
     """See `gpukm.backends.seam.Backend`. Every backend also relies on this one for small work on host arrays."""
 
     name = "cpu"
-    chunk_values = 1 << 17
+    chunk_values = 1 << 18
 
     def __init__(self) -> None:
         self.threads = resources.thread_count()

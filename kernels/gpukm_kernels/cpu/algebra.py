@@ -3,11 +3,13 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, kernel
-from gpukm_kernels.cpu.memory import load_until, store_until
+from gpukm_kernels.cpu.memory import load, load_until, store, store_until
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import fuzzy
-from gpukm_kernels.cpu.vector import cast, iota, least, lesser, splat, total, where
+from gpukm_kernels.cpu.vector import cast, greater, iota, least, lesser, splat, total, where
 from gpukm_kernels.scalar.exact import PARTS
+
+_FACTORS = 32
 
 
 @kernel
@@ -38,11 +40,12 @@ def memberships(squares: Array, m: float, pulling: bool, weights: Array, out: Ar
             a, share = fuzzy.affinity(columns(squares, i, j), nearest, m, pulling)
             sums += where(iota(PARTS) < k - j, a, 0.0)
             store_until(out, start + j, start + k, share)
-        out[i, k] = total(sums)
-        squares[i, 0] = least(nearest)
-    for i in range(n):  # Apart, so that one row's power need not wait for another's.
-        factor = total(fuzzy.scale(splat(out[i, k], 1), m, pulling)) * (weights[i] if len(weights) else 1.0)
-        for j in range(0, k, PARTS):
-            start = i * (k + 1)
-            store_until(out, start + j, start + k, columns(out, i, j) * factor)
-        out[i, k] = squares[i, 0] * out[i, k] * factor
+        out[i, k] = least(nearest) * total(sums)
+        store(squares, i, splat(total(sums), 1))  # Where squares that have been read were.
+    for i in range(0, n, _FACTORS):
+        factors = fuzzy.scale(greater(load_until(squares, i, n, _FACTORS), 1.0), m, pulling)
+        store_until(squares, i, n, factors * load_until(weights, i, n, _FACTORS) if len(weights) else factors)
+    for i in range(n):
+        factor, end = total(load(squares, i, 1)), (i + 1) * (k + 1)
+        for at in range(end - k - 1, end, PARTS):
+            store_until(out, at, end, load_until(out, at, end, PARTS) * factor)

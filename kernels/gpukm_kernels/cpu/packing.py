@@ -7,7 +7,7 @@ from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store, sto
 from gpukm_kernels.cpu.records import Panels
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import mapping
-from gpukm_kernels.cpu.vector import bits, cast, fma, greater, iota, splat, total, transposed, where
+from gpukm_kernels.cpu.vector import bits, cast, fma, greater, iota, splat, to_double, total, transposed, where
 from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.mapping import HIGH, LOGGED, LOW, OFFSET, SPREAD
 from gpukm_kernels.scalar.metrics import CENTRED_DIRECTION, PRESENCE
@@ -43,11 +43,12 @@ def pack(rows: Array, origin: Array, out: Panels) -> None:
     for first in range(0, n, _QUAD):
         panel, lane = first // lanes, first % lanes
         whole = d - d % PARTS if first + _QUAD <= n else 0
+        prefetch_rows(rows, first + 4 * _QUAD, _QUAD)
         for column in range(0, whole, PARTS):
-            offset = load(origin, column, PARTS)
-            a, b = columns(rows, first, column) - offset, columns(rows, first + 1, column) - offset
-            c, e = columns(rows, first + 2, column) - offset, columns(rows, first + 3, column) - offset
-            turned = cast(transposed((a, b, c, e)), out.values.dtype)
+            offset, at = load(origin, column, PARTS), first * d + column
+            a, b = to_double(load(rows, at, PARTS)), to_double(load(rows, at + d, PARTS))
+            c, e = to_double(load(rows, at + 2 * d, PARTS)), to_double(load(rows, at + 3 * d, PARTS))
+            turned = cast(transposed((a - offset, b - offset, c - offset, e - offset)), out.values.dtype)
             store_rows(out.values, (panel * d + column) * lanes + lane, lanes, turned, _QUAD)
         for column in range(whole, d):
             for row in range(min(_QUAD, n - first)):

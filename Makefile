@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint bench bench-quick
+.PHONY: demo test test-full lint bench bench-quick bench-wide
 
 demo: .venv/installed-base
 	$(BIN)/gpukm demo
@@ -23,6 +23,9 @@ bench: .venv/installed-bench
 
 bench-quick:
 	$(MAKE) bench ARGS="--quick $(ARGS)"
+
+bench-wide: .venv/installed-bench
+	PYTHONPATH=bench $(BIN)/python bench/wide $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

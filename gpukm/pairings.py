@@ -74,7 +74,7 @@ class _Precomputed(_HostPairs):
             raise ValueError(f"with metric='precomputed', X must be a square matrix, not of shape {matrix.shape}")
         if not is_square and not 0 <= Y.min() <= Y.max() < matrix.shape[1]:
             raise ValueError("with metric='precomputed', X must have a column for each row that was fitted")
-        if matrix.min() < 0 or (is_square and matrix.diagonal().max() > 1e-5 * largest):
+        if max(-float(matrix.min()), matrix.diagonal().max() * is_square) > 1e-5 * largest:  # Past rounding.
             raise ValueError("with metric='precomputed', X must have no negative value, and zeros on its diagonal")
         return np.arange(len(matrix))[:, None], Y
 
@@ -82,7 +82,7 @@ class _Precomputed(_HostPairs):
         def distances(values: Array) -> Array:
             rows, columns = _as_index(values[:, 0]), _as_index(strip_values[:, 0])
             are_lists = not isinstance(rows, slice) and not isinstance(columns, slice)
-            return np.array(self.given[values if are_lists else rows, columns], np.float64, order="C")
+            return np.maximum(self.given[values if are_lists else rows, columns], 0, dtype=np.float64, order="C")
 
         return _HostStrip(distances)
 

@@ -2,13 +2,13 @@
 
 import functools
 
+import contenders
 import dbscan
 import fastcluster
 import kmedoids
 import numpy as np
 import pandas as pd
 import pytest
-import skfuzzy
 import sklearn.cluster
 import sklearn.decomposition
 import sklearn.manifold
@@ -16,7 +16,6 @@ import sklearn.metrics
 import workloads
 from mlxtend import frequent_patterns
 from mlxtend.preprocessing import TransactionEncoder
-from scipy.spatial.distance import cdist
 
 import gpukm
 
@@ -35,19 +34,6 @@ def case(title, data, **contenders):
 def estimators(title, data, name, remark, peer=sklearn.cluster, **options):
     runs = (lambda X, module=module: remark(getattr(module, name)(**options).fit(X)) for module in (gpukm, peer))
     case(title, data, **dict(zip(("gpukm", "scikit-learn"), runs, strict=True)))
-
-
-def numpy_medians(X):
-    centres = X[:K]
-    for _ in range(UPDATES):
-        labels = cdist(X, centres, "cityblock").argmin(axis=1)
-        centres = np.array([np.median(X[labels == j], axis=0) for j in range(K)])
-    return f"loss {cdist(X, centres, 'cityblock').min(axis=1).sum():.7g}"
-
-
-def their_fuzzy(X):
-    shares = cdist(X[:K] + 0.1, X) ** -2.0
-    return f"centre {skfuzzy.cmeans(X.T, K, 2, 0, UPDATES, init=shares / shares.sum(axis=0))[0][0, 0]:.7g}"
 
 
 def our_fuzzy(X):
@@ -85,7 +71,7 @@ for dtype in ("float32", "float64"):
         f"KMedians, {UPDATES} updates of 1Mx32 {dtype}",
         gaussians(1_000_000, 32, dtype),
         gpukm=lambda X: f"loss {gpukm.KMedians(K, init=X[:K], max_iter=UPDATES).fit(X).inertia_:.7g}",
-        numpy=numpy_medians,
+        numpy=lambda X: f"loss {contenders.numpy_medians(X, X[:K], UPDATES):.7g}",
     )
     case(
         f"KMedoids of 10000x32 {dtype}",
@@ -105,7 +91,12 @@ for dtype in ("float32", "float64"):
             n_components=count,
             random_state=0,
         )
-case(f"FuzzyCMeans, {UPDATES} updates of 200000x32", gaussians(200_000, 32), gpukm=our_fuzzy, skfuzzy=their_fuzzy)
+case(
+    f"FuzzyCMeans, {UPDATES} updates of 200000x32",
+    gaussians(200_000, 32),
+    gpukm=our_fuzzy,
+    skfuzzy=lambda X: f"centre {contenders.scikit_fuzzy(X, X[:K] + 0.1, UPDATES)[0, 0]:.7g}",
+)
 for method in ("single", "complete", "average", "centroid", "ward"):
     links = {"gpukm": gpukm.linkage, "fastcluster": fastcluster.linkage}
     links |= {"fastcluster-vector": fastcluster.linkage_vector} if method not in ("complete", "average") else {}

@@ -25,7 +25,7 @@ OPTIONS = {
 }
 """Each option of `gpukm fit` that only some methods take, and its parameter."""
 _DISTANCES = {"eps", "max_eps", "distance_threshold"}
-_UNSCALED_METRICS = "cosine", "correlation", "hamming", "jaccard", "precomputed"
+_UNSCALED_METRICS = "cosine", "correlation", "hamming", "haversine", "jaccard", "precomputed"
 
 
 def given_parameters(args: Namespace, taken: Any) -> dict[str, Any]:

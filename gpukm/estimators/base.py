@@ -63,12 +63,16 @@ class Method(BaseEstimator):
         if columns is not None:
             self.feature_names_in_ = np.array(columns, object)
 
-    def _for_each_row(self, X: Any, blank: float, job: Callable[[Array], Array]) -> Array:
+    def _new_rows(self, X: Any) -> Data:
         check_is_fitted(self)
         like = inputs.Columns(list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None, self._fills)
         found = self._rows(X, lambda X: inputs.data(X, model=like))
         if self.n_features_in_:
             check_features(self, X, found, like)
+        return found
+
+    def _for_each_row(self, X: Any, blank: float, job: Callable[[Array], Array]) -> Array:
+        found = self._new_rows(X)
         with found.in_use():
             return exchange.like(X, found.line_up(job(found.values), blank))
 

@@ -25,11 +25,14 @@ class PCA(_Projection):
     Parameters
     ----------
     n_components : int, share of the variance or None, default=None
+    copy : bool
+        With no effect: X is never changed.
     whiten : bool, default=False
         Scale each new column to unit variance.
     svd_solver : "auto", "covariance_eigh", "full" or "randomized", default="auto"
         One pass and the covariance matrix; an SVD of all the rows; or a few passes that approximate a few components.
         "auto" takes the last if those are few among over 512 rows and columns, and "full" for wide or tiny data.
+        "arpack" is taken as "auto".
     random_state : int, generator or None, default=0
 
     Attributes
@@ -39,18 +42,20 @@ class PCA(_Projection):
         As in scikit-learn, and always float64.
     """
 
-    _name, _unused, _takes_sparse = "pca", ("whiten",), True
+    _name, _unused, _takes_sparse = "pca", ("copy", "whiten"), True
 
     def __init__(
         self,
         n_components: float | None = None,
         *,
+        copy: bool = True,
         whiten: bool = False,
         svd_solver: str = "auto",
         random_state: Any = 0,
         backend: str = "auto",
     ) -> None:
         self.n_components = n_components
+        self.copy = copy
         self.whiten = whiten
         self.svd_solver = svd_solver
         self.random_state = random_state

@@ -3,13 +3,25 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gpukm.estimators.base import Guided, Weighing
 from gpukm.methods import fuzzy
+from gpukm.prediction import Predictor
 from gpukm.sources import Array
 
 
-class KMedians(Guided):
+class _Centred(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Guided):
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre, by the method's metric."""
+        return self._for_each_row(X, np.nan, lambda rows: self._guide.distances(rows, self.backend))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._guide.k
+
+
+class KMedians(_Centred):
     """Manhattan distances and exact medians, which outliers barely move.
 
     Parameters
@@ -45,7 +57,7 @@ class KMedians(Guided):
         self.backend = backend
 
 
-class KMedoids(Guided):
+class KMedoids(_Centred):
     """Centres that are rows of the data, under any metric, by FasterPAM.
 
     Parameters
@@ -93,7 +105,7 @@ class KMedoids(Guided):
         self.backend = backend
 
 
-class FuzzyCMeans(Weighing):
+class FuzzyCMeans(_Centred, Weighing):
     """Each row belongs in part to every cluster. It warns if centres merge.
 
     Parameters
@@ -142,7 +154,7 @@ class FuzzyCMeans(Weighing):
         return self._for_each_row(X, np.nan, lambda rows: fuzzy.memberships(self._guide, rows, self.backend))
 
 
-class BisectingKMeans(Weighing):
+class BisectingKMeans(_Centred, Weighing):
     """A hierarchy from the top down, by splitting one cluster at a time with 2-means.
 
     On large data the splits are found on a weighted sample. Labels, centres and SSE are those of all the rows.
@@ -188,3 +200,15 @@ class BisectingKMeans(Weighing):
         self.bisecting_strategy = bisecting_strategy
         self.random_state = random_state
         self.backend = backend
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances from the rows to their clusters' centres."""
+        found = self._new_rows(X)
+        with found.in_use():
+            labels, predictor = (
+                self._guide.label(found.values, self.backend)[0],
+                Predictor(self._guide.centres, "euclidean", self.backend),
+            )
+            squares = predictor.assignments(self._guide.scaled(found.values), labels)[1] ** 2
+        weights = found.source(sample_weight).weights
+        return -float(squares.sum() if weights is None else squares @ weights)

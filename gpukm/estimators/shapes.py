@@ -64,6 +64,8 @@ class DBSCAN(Weighing):
         Rows within this distance are neighbours.
     min_samples : int, default=5
         A core row has neighbours of this weight, itself included.
+    metric : str, default="euclidean"
+        It may also be "haversine", for latitude and longitude in radians.
 
     Attributes
     ----------

@@ -16,6 +16,8 @@ from gpukm_kernels.cpu import chain, forest
 LINKAGES = "ward", "single", "complete", "average", "centroid"
 _ON_MATRIX = {"complete": chain.COMPLETE, "average": chain.AVERAGE, "ward": chain.WARD}
 MERGES_A_CALL = 1024
+SMALL_ROWS, ROWS_A_COLUMN = 1500, 4
+"""With no more rows than either, Ward's matrix is about as small as the data, and faster than its rounds."""
 
 
 class Hierarchy(NamedTuple):
@@ -90,11 +92,13 @@ def _merges(rows: Any, method: str, metric: str, p: float, backend: str, name: s
         heights = job.from_keys(keys)
     elif method in ("complete", "average") or (method, metric) == ("ward", "precomputed"):
         edges, heights = _by_matrix(job, method)
-    elif metric in ("euclidean", "l2") or (metric, p) == ("minkowski", 2):
+    elif not (metric in ("euclidean", "l2") or (metric, p) == ("minkowski", 2)):
+        raise ValueError(f"{name}={method!r} needs rows and the Euclidean metric, not {metric!r}: use 'average'")
+    elif method == "ward" and job.shape[0] <= max(SMALL_ROWS, ROWS_A_COLUMN * job.x.shape[1]):
+        edges, heights = _by_matrix(job, method)
+    else:
         edges, keys = job.run(lambda backend: means.link(job, backend, method))
         heights = np.sqrt(keys)
-    else:
-        raise ValueError(f"{name}={method!r} needs rows and the Euclidean metric, not {metric!r}: use 'average'")
     order = slice(None) if method == "centroid" else np.argsort(heights, kind="stable")
     return as_matrix(edges[order], heights[order]), job.backend_name
 
@@ -104,6 +108,8 @@ def _by_matrix(job: Pairs, method: str) -> tuple[Array, Array]:
     advice = "Single, centroid and Ward linkage of the rows, and BisectingKMeans, need no matrix"
     resources.check_room(8 * n * n, f"the {n:,} x {n:,} distances for {method} linkage", advice)
     matrix = fill(job, job.measure(), slice(0, n), np.empty((n, n)))
+    if method == "ward":
+        checks.check_total(matrix.max(), 1, n * n)
     merges = chain.Merges(np.empty((n - 1, 2), np.int64), np.empty((n - 1, 2)), np.empty(n - 1))
     state = np.ones(n), np.zeros(n, np.int64), np.zeros(n + 1, np.int64)
     for done in range(0, n - 1, MERGES_A_CALL):

@@ -30,7 +30,8 @@ def of(given: Any) -> Baskets:
         codes = {item: at for at, item in enumerate(dict.fromkeys(cells))}
     except TypeError as error:
         raise ValueError(f"items must be hashable: {error}") from error
-    if codes and all(isinstance(item, bool | np.bool_) for item in codes):
+    are_flags = codes and set(codes) <= {0, 1} and len(set(map(len, baskets))) == 1
+    if are_flags and not isinstance(baskets[0], set | frozenset):
         return _of_table(baskets)
     for item in codes:
         if item is None or not isinstance(same := item == item, bool | np.bool_) or not same:

@@ -17,7 +17,7 @@ from gpukm.dataset import Dataset, collect
 from gpukm.methods import agglomerative, halving, passes
 from gpukm.methods.guides import Guide
 from gpukm.randomness import Stream, resolve_seed
-from gpukm.sampling import coreset
+from gpukm.sampling import SAMPLE_ROWS_A_CENTRE, coreset, sample_size
 from gpukm.settings import Settings, check_choice, check_count
 from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm.sparse import SparseRows
@@ -75,7 +75,8 @@ def fit(
     def work(backend: Backend, source: Source) -> Bisection:
         data = Dataset(source, Space.of(rows.dtype, "euclidean"), k, backend)
         checks.check_scale(data.largest, data.heaviest)
-        sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source
+        is_sampled = sample_size(data.n, SAMPLED_AS * k) >= SAMPLE_ROWS_A_CENTRE * k
+        sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source if is_sampled else source
         _, values, weights = sample.take(np.arange(sample.total))
         values = values.matrix() if isinstance(values, SparseRows) else values
         is_single = data.space.single and 1e-6 < data.largest < 1e8

@@ -16,7 +16,7 @@ from gpukm.methods.guides import Guide
 from gpukm.methods.trees import Trees
 from gpukm.pairs import Pairs
 from gpukm.settings import check_count, check_number
-from gpukm.sources import Array
+from gpukm.sources import Array, Block
 from gpukm_kernels.cpu import forest, radius
 
 MOST_TREE_COLUMNS = 8
@@ -43,10 +43,10 @@ def fit(
     check_number("eps", eps, above=0, most=np.inf)
     check_count("min_samples", min_samples)
     checks.check_weighs(1 if weights is None else weights.max())
-    job = pairings.within(rows, metric, p := 2 if p is None else p, backend)
+    job, reach = _pairs(rows, None, eps, metric, p := 2 if p is None else p, backend)
 
     def work(backend: Backend) -> tuple[Array, Array]:
-        near = _neighbourhoods(job, backend, eps)
+        near = _neighbourhoods(job, backend, reach)
         return np.flatnonzero(near.cores(weights, float(min_samples))), near.labels()
 
     cores, labels = job.run(work, others=1 if _suits_trees(job) else None)
@@ -60,12 +60,30 @@ def label(guide: Guide, rows: Array, backend: str) -> tuple[Array, str]:
     eps, metric, p = (guide.parameters[name] for name in ("eps", "metric", "p"))
     if not guide.k:
         return np.full(len(rows), -1, np.int32), "cpu"
-    job = pairings.against(rows, guide.points, metric, p, backend)
+    job, reach = _pairs(rows, guide.points, eps, metric, p, backend)
 
     def work(backend: Backend) -> Array:
-        return _neighbourhoods(job, backend, eps).lowest(job.x.values, guide.marks, guide.k)
+        return _neighbourhoods(job, backend, reach).lowest(job.x.values, guide.marks, guide.k)
 
     return job.run(work, others=1 if _suits_trees(job) else None), job.backend_name
+
+
+def _pairs(rows: Array, points: Array | None, eps: float, metric: str, p: float, backend: str) -> tuple[Pairs, float]:
+    """And the radius. Arcs on a sphere are in the same order as their chords."""
+    if metric == "haversine":
+        rows, points = _on_sphere(rows), None if points is None else _on_sphere(points)
+        metric, eps = "euclidean", 2 * np.sin(eps / 2) if eps < np.pi else np.inf
+    return pairings.within(rows, metric, p, backend) if points is None else pairings.against(
+        rows, points, metric, p, backend
+    ), eps
+
+
+def _on_sphere(rows: Array) -> Array:
+    angles = np.asarray(rows, np.float64)
+    if checks.largest_in(Block(0, angles, None)) > 2 * np.pi or angles.shape[1] != 2:
+        raise ValueError("metric='haversine' needs two columns, latitude and longitude, in radians: see np.radians")
+    (up, around), (level, ahead) = np.sin(angles.T), np.cos(angles.T)
+    return np.column_stack([level * ahead, level * around, up])
 
 
 def _suits_trees(job: Pairs) -> bool:

@@ -5,7 +5,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpukm import archives, checks, methods, model, scaling
+from gpukm import archives, checks, methods, model, pairings, scaling
+from gpukm.distances import fill
+from gpukm.prediction import Predictor
 from gpukm.sources import Array
 
 FORMAT, VERSION = "gpukm.Method", 1
@@ -27,6 +29,14 @@ class Guide(NamedTuple):
     def label(self, rows: Array, backend: str) -> tuple[Array, str]:
         """The labels, and where they were found."""
         return methods.module(self.method).label(self, self.scaled(rows), backend)
+
+    def distances(self, rows: Array, backend: str) -> Array:
+        """To each centre."""
+        if "metric" not in self.parameters and self.method != "kmedians":
+            return Predictor(self.centres, "euclidean", backend).distances(self.scaled(rows))
+        metric, p = self.parameters.get("metric", "manhattan"), self.parameters.get("p")
+        job = pairings.against(self.scaled(rows), self.points, metric, p, backend)
+        return fill(job, job.measure(), slice(0, len(rows)))
 
     @property
     def centres(self) -> Array:

@@ -16,6 +16,7 @@ class Part(NamedTuple):
     rows: Array
     """Their numbers in the sample."""
     centre: Array
+    """They are nearer to this than to the other half's."""
     weight: float
     sse: float
 
@@ -36,20 +37,23 @@ class Halver:
         values -= (origin := values[0].copy())
         return values, origin, np.einsum("ij,ij->i", values, values)
 
-    def _part(self, rows: Array) -> Part:
+    def _part(self, rows: Array, centre: Array | None = None) -> Part:
         (values, origin, squares), weights = self._moved(rows), self._weights[rows]
         mean = weights @ values / (weight := weights.sum())
-        return Part(rows, origin + mean, weight, max(0.0, float(weights @ squares - weight * (mean @ mean))))
+        sse = max(0.0, float(weights @ squares - weight * (mean @ mean)))
+        return Part(rows, origin + mean if centre is None else centre, weight, sse)
 
     def halves(self, part: Part) -> list[Part]:
         """The second is empty if the rows are all the same."""
-        sides = self._sides(part) if part.sse and len(part.rows) > 1 else np.zeros(1, bool)
+        sides, *centres = self._sides(part) if part.sse and len(part.rows) > 1 else [np.zeros(1, bool)]
         if sides.all() or not sides.any():
             return [part._replace(sse=0.0), Part(part.rows[:0], part.centre, 0.0, 0.0)]
-        return [self._part(part.rows.compress(side)) for side in (~sides, sides)]
+        halves = [self._part(part.rows.compress(side), at) for side, at in zip((~sides, sides), centres, strict=True)]
+        return halves[::-1] if sides[0] else halves  # Whichever restart won.
 
-    def _sides(self, part: Part) -> Array:
-        settings, (values, _, squares), weights = self._settings, self._moved(part.rows), self._weights[part.rows]
+    def _sides(self, part: Part) -> list[Array]:
+        """Whether each row is nearer the second of two centres, and those."""
+        settings, (values, origin, squares), weights = self._settings, self._moved(part.rows), self._weights[part.rows]
         first = self._drawn(values, np.tile(weights, (int(settings.n_init), 1)))
         gaps = (squares - 2 * first @ values.T + np.einsum("ij,ij->i", first, first)[:, None]).clip(0)
         second, total = (
@@ -57,7 +61,7 @@ class Halver:
             weights @ values,
         )
         for update in range(1, settings.max_iter + 1):
-            across = second - first
+            across, centres = second - first, np.array([first, second])
             sides = across @ values.T > np.einsum("ij,ij->i", across, first + second)[:, None] / 2
             pulls = sides * weights
             sums, weight = pulls @ values, pulls.sum(axis=1, keepdims=True)
@@ -69,11 +73,11 @@ class Halver:
             )
             if len(first) > 1 and (has_settled or update == SHARED_UPDATES):
                 best = [(weight * rest * (second - first) ** 2).sum(axis=1).argmax()]
-                first, second, sides = first[best], second[best], sides[best]
+                first, second, sides, centres = first[best], second[best], sides[best], centres[:, best]
             if has_settled:
                 break
         self.n_iter = max(self.n_iter, update)
-        return sides[0] != sides[0, 0]
+        return [sides[0], *(origin + centres[:, 0])]
 
     def _drawn(self, values: Any, chances: Array) -> Array:
         """A row for each row of chances."""

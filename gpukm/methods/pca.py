@@ -17,8 +17,9 @@ from gpukm.settings import BACKENDS, check_choice, check_count
 from gpukm.sources import PLAIN, Array, Block, Source, is_single
 from gpukm.sparse import SparseRows
 
-SOLVERS = "auto", "covariance_eigh", "full", "randomized"
+SOLVERS = "auto", "covariance_eigh", "full", "randomized", "arpack"
 SAMPLE_ROWS, SMALL_WORK, MOST_COVARIANCE_COLUMNS = 63, 1 << 22, 512
+LEAST_SINGLE_SHARE = 1e-3
 SPARE_COLUMNS, MOST_PASSES, SETTLED = 10, 6, 1e-5
 """The randomised solver ends sooner if a pass adds less than this share to every wanted variance."""
 
@@ -47,7 +48,7 @@ def fit(
     count = min(n, d) if n_components is None or is_share else int(n_components)
     if n < 2 or count > min(n, d):
         raise ValueError(f"{count} components need more than n_samples={n} rows and n_features={d} columns can give")
-    solver = _usual_solver(source, count, backend) if svd_solver == "auto" else svd_solver
+    solver = _usual_solver(source, count, backend) if svd_solver in ("auto", "arpack") else svd_solver
     if solver == "full" and backend == "cuda":
         raise ValueError("svd_solver='full' runs only on the CPU: pass another, or backend='auto'")
     if solver != "randomized":
@@ -60,9 +61,16 @@ def fit(
         if isinstance(rows, SparseRows) and solver == "randomized":
             return *_randomised(*_sparse_products(rows), d, count, seed), backend.name
         moments = _Moments(CpuBackend() if isinstance(rows, SparseRows) else backend, placed)
-        if solver == "randomized":
-            return *_randomised(*moments.products(), d, count, seed), backend.name
-        return *(moments.by_svd() if solver == "full" else moments.by_covariance(count)), backend.name
+        if solver == "full":
+            return *moments.by_svd(), backend.name
+        while True:
+            found = (
+                _randomised(*moments.products(), d, count, seed)
+                if solver == "randomized"
+                else moments.by_covariance(count)
+            )
+            if not moments.widen(found[0][:count], found[1][:count]):
+                return *found, backend.name
 
     job = selection.Job(d if solver == "covariance_eigh" else count * MOST_PASSES, passes=4)
     squares, axes, total, mean, where = selection.run("cpu" if solver == "full" else backend, source, job, work)
@@ -98,7 +106,16 @@ class _Moments:
         self._backend, self._source, (self._n, self._d) = backend, source, source.shape
         sample = np.asarray(source.sample(SAMPLE_ROWS, Stream(0).read).values, np.float64)
         self._origin = np.nan_to_num(np.sort(sample, axis=0)[len(sample) // 2], posinf=0, neginf=0)
-        self._dtype = arithmetic(source, np.abs(sample - self._origin).max())
+        is_narrow = is_single(source.dtype) and 1e-12 < np.abs(sample - self._origin).max() < 1e12
+        self._dtype: type[Any] = np.float32 if is_narrow else np.float64
+        self._diagonal: Array | None = None
+
+    def widen(self, squares: Array, axes: Array) -> bool:
+        """Go over to float64, if float32 has left too little of a component, as it does for near copies of a column."""
+        sizes = squares[0] if self._diagonal is None else axes**2 @ self._diagonal
+        is_poor = self._dtype == np.float32 and bool((squares < LEAST_SINGLE_SHARE * sizes).any())
+        self._dtype = np.float64
+        return is_poor
 
     def _summed(self, function: Callable[[Array, Array], Array]) -> Array:
         def product(block: Block, rows: Array) -> Array:
@@ -111,7 +128,7 @@ class _Moments:
 
     def by_covariance(self, count: int) -> Found:
         sums, d = self._summed(lambda _, moved: self._backend.multiply(moved.T, moved)), self._d
-        shift = sums[d, :d] / self._n
+        shift, self._diagonal = sums[d, :d] / self._n, sums.diagonal()[:d]
         scatter = sums[:d, :d] - np.outer(shift, sums[d, :d])
         with passes.one_blas_thread() if d <= MOST_COVARIANCE_COLUMNS else contextlib.nullcontext():
             squares, axes = (
@@ -155,10 +172,6 @@ class _Moments:
             return sums[:d, :-1] - np.outer(shift, sums[d, :-1])
 
         return times, lambda: (first[0], first[1])
-
-
-def arithmetic(source: Source, spread: float) -> type[Any]:
-    return np.float32 if is_single(source.dtype) and 1e-12 < spread < 1e12 else np.float64
 
 
 def _sparse_products(rows: SparseRows) -> tuple[Callable[[Array], Array], Callable[[], tuple[float, Array]]]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,8 +18,10 @@ from gpukm.reading.options import Options
 from gpukm.reading.storage import File
 from gpukm.sparse import SparseRows
 
-_YES = ("1", "1.0", "1,0", "true", "t", "yes", "y")
-_FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(("", "0", "0.0", "0,0", "false", "f", "no", "n"), False)
+_YES, _NO = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x"), ("", "0", "0.0", "0,0", "false", "f", "no", "n")
+_FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+_ABSENT = {None, *cells.MISSING}
+SAMPLE_LINES = 1000
 Line = list[Any]
 
 
@@ -37,6 +40,11 @@ def read(files: list[File], options: Options) -> tuple[baskets.Baskets, list[str
         for key, line in zip(ids or zip(itertools.repeat(file), range(len(lines))), lines, strict=True):
             found.setdefault(key, []).extend(line)
         notes.append(note)
+    if max(map(len, found.values()), default=2) < 2:
+        raise ValueError(
+            f"no basket in {files[0]} has two items: give the mark between items with --delimiter, or for a line for "
+            "each item, the basket's column with --id"
+        )
     return baskets.of(found.values()), list(dict.fromkeys(notes))
 
 
@@ -53,8 +61,10 @@ def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:
     skipped = options.skip_rows or 0
     text = "".join(itertools.islice(io.StringIO(TextFile(file, options).whole(), newline=""), skipped, None))
     try:
-        records = layout.records(text, options.delimiter or _delimiter(text[: 1 << 18]), strict=True)
-        lines = [[cell.strip() for cell in record.cells] for record in records]
+        delimiter = options.delimiter or _delimiter(text[: 1 << 18], str(file))
+        width = next((len(record.cells) for record in layout.records(text, delimiter)), -1)
+        records = layout.records(text, delimiter, strict=True, kept_width=width)
+        lines = list(itertools.dropwhile(lambda line: not any(line), ([*map(str.strip, row)] for _, row in records)))
     except csv.Error as error:
         raise ValueError(f"{file} has a stray or unclosed quote: {error}") from error
     if not lines:
@@ -74,46 +84,71 @@ def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:
     return ([cell or f"unnamed {at}" for at, cell in enumerate(first)], rest) if has_header else (None, lines)
 
 
-def _delimiter(text: str) -> str:
+def _delimiter(text: str, place: str) -> str:
     """The one that parts most lines. Spaces part only numbers."""
     counts = {mark: sum(len(row) > 1 for _, row in layout.records(text, mark)) for mark in layout.DELIMITERS[:-1]}
-    if not any(counts.values()) and all(map(str.isdecimal, text.split())):
-        return " "
-    return max(counts, key=counts.__getitem__)
+    best, second, *_ = sorted(counts, key=lambda mark: -counts[mark])
+    if 2 * counts[second] > counts[best]:
+        raise ValueError(
+            f"most lines of {place} have both {best!r} and {second!r}: give the one between items with --delimiter"
+        )
+    return " " if not counts[best] and all(map(str.isdecimal, text.split())) else best
 
 
 def _items(header: list[str] | None, lines: list[Line], options: Options, place: str) -> tuple[Line, list[Line], str]:
     """Each line's id, if there are ids, and its items."""
-    width = max(map(len, lines), default=0)
+    width, key = max(map(len, lines), default=0), options.id
     names = [*(header or ()), *(f"column {at}" for at in range(len(header or ()), width))]
-    named = [options.id] * bool(options.id) + [*(options.columns or ()), *options.exclude]
-    if unknown := [name for name in named if name not in names]:
+    if unknown := [name for name in (key, *(options.columns or ()), *options.exclude) if name not in (None, *names)]:
         raise ValueError(f"{place} has no column {unknown[0]!r}: it has {listed(names)}")
-    key = options.id
+    # A line of empty cells is a basket only in a table that leaves a cell empty for "no".
+    filled = [line for line in lines if any(cell != "" for cell in line)]
     places = [
         at
         for at, name in enumerate(names)
         if name in (options.columns or names) and name not in (key, *options.exclude)
     ]
+    flags = [
+        _FLAGS.get(str(line[at]).lower())
+        for line in filled[:SAMPLE_LINES]
+        for at in places
+        if at < len(line) and line[at] != ""
+    ]
+    are_flags = 2 * flags.count(None) < len(flags) and any(flags)
+    lines = lines if are_flags and not key and False not in flags else filled
     ids = [line[at] if at < len(line) else None for at in [names.index(key)] for line in lines] if key else []
     if len(places) < len(names):
         lines = [[line[at] for at in places if at < len(line)] for line in lines]
-    grouping = f"Each {key} is a basket" if key else "Each line is a basket"
-
-    flags = [[_FLAGS.get(str(cell).lower()) for cell in line] for line in lines[:1000]]
-    if 2 * sum(line.count(None) for line in flags) < sum(map(len, flags)) and any(map(any, flags)):
-        return ids, _flagged([names[at] for at in places], lines, place), f"{grouping}, with a column for each item"
-    is_full = all(len(line) == len(places) and all(cell not in (None, "") for cell in line) for line in lines)
-    if header and is_full and len(places) > 1 and not options.columns:
-        raise ValueError(
-            f"{place} has {listed(names)}: name those that hold items with --columns, and any id with --id"
-        )
-    if not (key or options.columns) and _begin_with_numbers(lines):
-        raise ValueError(
-            f"the lines of {place} begin with a number, which may be an id: pass --id or --exclude {names[0]!r}"
-        )
+    grouping, names = f"Each {key} is a basket" if key else "Each line is a basket", [names[at] for at in places]
+    if are_flags:
+        return ids, _flagged(names, lines, place), f"{grouping}, with a column for each item"
+    if not options.columns:
+        _check_all_are_items(names, lines[:SAMPLE_LINES], bool(header), bool(key), place)
     lines = [[item for cell in line for item in (cell if isinstance(cell, list) else [cell])] for line in lines]
-    return ids, [[item for item in line if item not in (None, "")] for line in lines], grouping
+    return (
+        ids,
+        [[item for item in line if not (isinstance(item, Hashable) and item in _ABSENT)] for line in lines],
+        grouping,
+    )
+
+
+def _check_all_are_items(names: list[str], lines: list[Line], has_header: bool, has_id: bool, place: str) -> None:
+    """Their columns must be named alike, as item 1 and item 2 are, and the first must not look like an id."""
+    kinds = {re.sub(r"[\W\d_]", "", name.lower()) for name in names if not re.fullmatch(r"(column|unnamed) \d+", name)}
+    if has_header and len(kinds) > 1:
+        raise ValueError(
+            f"{place} has {listed(names)}: name those that hold items with --columns, and any id with --id. "
+            "A column for each item must hold flags such as 0 and 1, and not counts"
+        )
+    firsts, others = [str(line[0]) for line in lines if line], {str(cell) for line in lines for cell in line[1:]} - {""}
+    if has_id or not others or len(others & set(firsts)) > len(set(firsts)) // 2:
+        return
+    is_in_runs = len(set(firsts)) == len(list(itertools.groupby(firsts)))
+    if is_in_runs or (all(map(cells.is_number, firsts)) and not all(map(cells.is_number, others))):
+        raise ValueError(
+            f"{names[0]!r} of {place} may be an id: give it to --id or --exclude, or if it holds items, name all "
+            "the columns with --columns"
+        )
 
 
 def _flagged(names: list[str], lines: list[Line], place: str) -> list[Line]:
@@ -130,9 +165,3 @@ def _flagged(names: list[str], lines: list[Line], place: str) -> list[Line]:
             f"{place} is a table of flags, but row {row + 1} has {lines[row][at]!r} in column {names[at]!r}: "
             "pass --id or --exclude for a column that is not an item"
         ) from error
-
-
-def _begin_with_numbers(lines: list[Line]) -> bool:
-    """And go on with words."""
-    sample = [[cells.is_number(str(cell)) for cell in line if cell] for line in lines[:1000]]
-    return all(line[:1] == [True] for line in sample) and 2 * sum(all(line) for line in sample) < len(sample)

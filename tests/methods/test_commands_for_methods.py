@@ -146,6 +146,8 @@ def _flags():
         ("b.csv.gz", lambda path: _padded().to_csv(path, index=False), "--header"),
         ("b.csv", lambda path: _long().sample(frac=1, random_state=0).to_csv(path), "--id order --columns item"),
         ("b.csv", lambda path: _flags().astype(bool).to_csv(path, index=False), ""),
+        ("b.csv", lambda path: _padded().replace("", "NA").to_csv(path, header=False, index=False), ""),
+        ("b.csv", lambda path: _flags().map(["", "x"].__getitem__).to_csv(path, index=False), ""),
         ("b.tsv", lambda path: _flags().to_csv(path, sep="\t"), "--id order"),
         ("b.parquet", lambda path: pd.DataFrame({"items": BASKETS}).to_parquet(path), ""),
         ("b.parquet", lambda path: _long().to_parquet(path), "--id order --exclude n"),
@@ -166,6 +168,13 @@ def test_rules_from_every_form_of_file(name, save, options, run):
     [
         ("order,item\n1,tea\n1,jam\n2,tea\n", "", "may be a header"),
         ("order,item,n\n1,tea,4\n1,jam,2\n", "--id order", "with --columns"),
+        ("order,item,n\n1,tea,4\n1,jam,\n", "--id order", "with --columns"),
+        ("order,item\n1,tea\n1,jam\n", "--columns item", "no basket in b.csv has two items"),
+        ('id,items\n1,"tea,jam"\n2,"tea"\n', "--id id", "no basket in b.csv has two items"),
+        ("tea,jam,salt\n3,,2\n,4,1\n", "--header", "not counts"),
+        ("1,tea|jam\n2,tea|salt\n", "--no-header", "both"),
+        ("A1,tea\nA1,jam\nA2,tea\n", "", "may be an id"),
+        ("1001,55\n1001,66\n1002,55\n", "", "may be an id"),
         ("1,tea\n1,jam\n2,tea\n", "", "may be an id"),
         ("tea,jam,salt\n1,0,0\n1,2,1\n", "", "row 2 has '2' in column 'jam'"),
         ('tea,jam\ntea,"salt\n', "", "unclosed quote"),
@@ -175,3 +184,8 @@ def test_ambiguous_baskets_are_refused(text, options, message, run):
     Path("b.csv").write_text(text)
     status, _, error = run(f"rules b.csv -o out {options}")
     assert (status, message in error) == (2, True)
+
+
+def test_an_empty_line_of_flags_is_a_basket(run):
+    Path("b.csv").write_text("tea,jam\n1,1\n,\n1,\n,\n")
+    assert (run("rules b.csv -o out")[0], summary()["baskets"]) == (0, 4)

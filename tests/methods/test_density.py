@@ -117,3 +117,12 @@ def test_optics_of_given_distances(seed):
     theirs = sklearn.cluster.OPTICS(metric="precomputed", **options).fit(distances)
     assert_same_ordering(gpukm.OPTICS(metric="precomputed", **options).fit(distances), theirs)
     assert_same_ordering(gpukm.OPTICS(**options).fit(rows), theirs)
+
+
+def test_dbscan_on_a_sphere():
+    places = np.random.default_rng(0).uniform([-1.5, -np.pi], [1.5, np.pi], (2000, 2))
+    model = gpukm.DBSCAN(0.08, metric="haversine").fit(places)
+    assert np.array_equal(model.labels_, sklearn.cluster.DBSCAN(0.08, metric="haversine").fit_predict(places))
+    assert np.array_equal(model.predict(places), model.labels_)
+    with pytest.raises(ValueError, match="in radians"):
+        model.fit(np.degrees(places))

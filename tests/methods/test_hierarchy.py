@@ -20,6 +20,8 @@ def _many_rounds(monkeypatch):
     monkeypatch.setattr(spanning, "LISTED", 3)
     monkeypatch.setattr(means, "FEWEST_SEARCHED", 5)
     monkeypatch.setattr(agglomerative, "MERGES_A_CALL", 7)
+    monkeypatch.setattr(agglomerative, "SMALL_ROWS", 0)
+    monkeypatch.setattr(agglomerative, "ROWS_A_COLUMN", 0)
     monkeypatch.setattr(optics, "CALL_VALUES", 20_000)
 
 
@@ -111,3 +113,14 @@ def test_the_estimator_equals_scikit_learns(linkage, cut):
 def test_a_matrix_that_cannot_fit_is_refused(method):
     with gpukm.limits(memory="1GB"), pytest.raises(MemoryError, match=r"80,000 distances .* take 51\.200 GB.*Ward"):
         gpukm.linkage(np.zeros((80_000, 2)), method)
+
+
+def test_ward_of_few_rows(monkeypatch):
+    monkeypatch.undo()
+    assert_same_tree(gpukm.linkage(X, "ward"), hierarchy.linkage(X, "ward"))
+    assert gpukm.linkage(np.eye(300), "ward")[:, 2] == pytest.approx(np.sqrt(2))
+
+
+def test_given_distances_may_be_negative_by_rounding():
+    distances = cdist(X[:50], X[:50]) - 4e-16
+    assert_same_tree(gpukm.linkage(distances, "average", "precomputed"), hierarchy.linkage(X[:50], "average"))

@@ -48,6 +48,7 @@ def test_every_form_of_baskets_gives_the_same():
     forms = (
         table.astype(float),
         table.tolist(),
+        table.astype(int).tolist(),
         np.asfortranarray(table),
         scipy.sparse.csc_array(table),
         pd.DataFrame(table),

@@ -127,3 +127,11 @@ def test_jobs_that_cannot_fit_are_refused():
             gpukm.Isomap().fit(np.zeros((80_000, 2)))
         with pytest.raises(MemoryError, match="fewer components"):
             gpukm.PCA().fit(np.broadcast_to(0.0, (50_000, 20_000)))
+
+
+@pytest.mark.parametrize("solver", ["auto", "randomized"])
+def test_pca_keeps_the_gap_between_near_copies_of_a_column(solver):
+    gross, fee = np.random.default_rng(0).standard_normal((2, 20_000)) * [[5e4], [20]]
+    rows = np.column_stack([gross, gross + fee]).astype(np.float32)
+    expected = sklearn.decomposition.PCA(svd_solver="full").fit(rows.astype(np.float64)).explained_variance_
+    assert gpukm.PCA(svd_solver=solver).fit(rows).explained_variance_ == pytest.approx(expected)

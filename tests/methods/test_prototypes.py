@@ -200,3 +200,22 @@ def test_too_few_distinct_rows_end_with_a_warning(kind):
     assert model.inertia_ == 0
     assert np.array_equal(model.cluster_centers_[model.predict(rows)], rows)
     assert kind(1).fit(rows[:1]).predict(rows).tolist() == [0] * 300
+
+
+def test_bisecting_leaves_no_cluster_empty():
+    rows = np.random.default_rng(0).standard_normal((6000, 4))
+    model = gpukm.BisectingKMeans(1500, tol=0.01, random_state=2).fit(rows)
+    assert np.bincount(model.labels_).min() > 0
+    assert model.score(rows) == pytest.approx(-model.inertia_)
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [
+        (gpukm.KMedians(3), "cityblock"),
+        (gpukm.KMedoids(3, metric="cosine"), "cosine"),
+        (gpukm.BisectingKMeans(3), "euclidean"),
+    ],
+)
+def test_transform_uses_the_methods_own_metric(model, metric):
+    assert model.fit_transform(X) == pytest.approx(cdist(X, model.cluster_centers_, metric))

@@ -1,8 +1,10 @@
-"""Each library's way to run the same job. A contender returns its centres and the number of updates that it made."""
+"""Each library's way to run the same job. For K-means, that gives the centres and the number of updates."""
 
 import faiss
 import numpy as np
+import skfuzzy
 import sklearn.cluster
+from scipy.spatial.distance import cdist
 
 import gpukm
 from gpukm import resources
@@ -37,3 +39,19 @@ def sse(rows, centres):
         nearest = ((centres * centres).sum(axis=1) - 2 * block @ centres.T).argmin(axis=1)
         total += float(((block - centres[nearest]) ** 2).sum())
     return total
+
+
+def numpy_medians(rows, centres, updates):
+    """Returns the loss."""
+    for _ in range(updates):
+        labels = cdist(rows, centres, "cityblock").argmin(axis=1)
+        parts = (rows[labels == j] for j in range(len(centres)))
+        centres = np.array(
+            [np.median(part, axis=0) if len(part) else old for part, old in zip(parts, centres, strict=True)]
+        )
+    return cdist(rows, centres, "cityblock").min(axis=1).sum()
+
+
+def scikit_fuzzy(rows, centres, updates):
+    shares = 1 / cdist(centres, rows, "sqeuclidean")
+    return skfuzzy.cmeans(rows.T, len(centres), 2, 0, updates, init=shares / shares.sum(axis=0))[0]

@@ -116,6 +116,9 @@ def check_values(block: Block, largest: float, name: str = "X") -> None:
 
 
 def largest_magnitude(values: Array) -> float:
+    if values.dtype == np.float16:  # NumPy compares these slowly, and their bits have the same order.
+        bits = max(int(values.view(np.int16).max()), int(values.view(np.uint16).max()) & 0x7FFF)
+        return float(np.uint16(bits).view(np.float16))
     return max(float(values.max()), -float(values.min()))
 
 

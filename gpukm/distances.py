@@ -132,11 +132,19 @@ def ranked(job: Pairs, backend: Backend, measure: Measure, count: int) -> tuple[
     """Within a job that is running: the keys and numbers of each row's nearest neighbours, on the host."""
     n, m = job.shape
     keys, ids = backend.own(np.full((n, count), np.inf)), backend.own(np.full((n, count), m, np.int64))
-    locks: dict[int, threading.Lock] = {}
+    lock, is_one_strip = threading.Lock(), backend.tiling(n, m, measure, "search").strip_rows >= m
 
     def visit(block: Block, first: int, search: Search) -> None:
-        with locks.setdefault(block.start, threading.Lock()):
-            search(block.values, keys[block.start : block.stop], ids[block.start : block.stop])
+        own = slice(block.start, block.stop)
+        if backend.threads == 1 or block.stop - block.start < n or is_one_strip:
+            return search(block.values, keys[own], ids[own])
+        # A lone block meets several strips at once, each with heaps of its own that start at the worst key so far.
+        with lock:
+            found = keys[:, :1].repeat(count, axis=1), np.full((n, count), m, np.int64)
+        search(block.values, *found)
+        with lock:
+            neighbours.merge(heaps_of(*found), m, heaps_of(keys, ids))
+        return None
 
     job.walk(backend, measure, "search", visit)
     keys, ids = np.asarray(keys), np.asarray(ids)

@@ -163,7 +163,8 @@ def _fit(backend: Backend, source: Source, job: _Job) -> Fit:
             continue
         checkpoint.pause(is_new)
         partition, stopped = Partition(data, run.centres), False
-        for _ in progress.counted("Lloyd", converge({run: partition}, settings.max_iter, float(settings.tol))):
+        steps = converge({run: partition}, settings.max_iter, float(settings.tol), bool(job.report or checkpoint.path))
+        for _ in progress.counted("Lloyd", steps):
             checkpoint.pause(is_new=True)
             if job.report:
                 centres = scaling.undo(job.space.scaling, partition.centres.astype(job.space.dtype))

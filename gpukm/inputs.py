@@ -73,6 +73,10 @@ def rows(X: Any, name: str = "X", may_be_empty: bool = False) -> Array:
 def _table_values(table: Any, name: str) -> Array:
     from sklearn.utils.validation import check_array
 
+    if hasattr(table, "iloc") and all(
+        isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(table.dtypes.values)
+    ):
+        return checks.as_rows(table.to_numpy(), name)
     try:
         return checks.as_rows(check_array(table, ensure_all_finite=False) if hasattr(table, "iloc") else table, name)
     except (TypeError, ValueError) as error:

@@ -32,8 +32,15 @@ class Run:
     """The SSE after the last update that left clusters empty in spite of refilling them."""
 
 
-def converge(runs: dict[Run, Partition], max_iter: int, tol: float) -> Iterator[None]:
-    """Update partitions of the same rows until each has settled, sharing each pass. Yields after each."""
+def converge(runs: dict[Run, Partition], max_iter: int, tol: float, watched: bool = False) -> Iterator[None]:
+    """Update partitions of the same rows until each has settled, sharing each pass.
+
+    Yields after each update if `watched`, and otherwise after some.
+    """
+    for run, partition in () if watched else runs.items():
+        if not run.converged:
+            # A summed shift above this cannot pass the first test, however it is rounded.
+            run.n_iter += partition.hurry(max_iter - run.n_iter, least_shift=tol and 1.001 * tol * partition.variance())
     while updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}:
         Partition.assign_together({runs[run]: update.centres for run, update in updates.items()})
         for run, (centres, shifts) in updates.items():

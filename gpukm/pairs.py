@@ -1,6 +1,7 @@
 """Two sets of rows and a metric, and the walk over their pairs that every method built on distances shares."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -17,7 +18,6 @@ T = TypeVar("T")
 
 PASSES = 4
 """For judging a job's size: a pair's terms cost as much as this many passes of the K-means screen."""
-_CHECKED_VALUES = 1 << 22
 
 
 class Pairs:
@@ -115,15 +115,17 @@ class Pairs:
             raise ValueError("out may be on a GPU only if X is on the same one, and the backend is not 'cpu'")
 
     def _check(self, backend: Backend) -> None:
-        largest = 0.0
-        for source, name in {self.y: "Y", self.x: "X"}.items():
-            for block in source.blocks(max(1, _CHECKED_VALUES // source.shape[1])):
-                if isinstance(block.values, np.ndarray):
-                    size = checks.largest_magnitude(block.values)
-                else:
-                    size = backend.largest(backend.convert(block.values, PLAIN))
-                checks.check_values(block, size, name)
-                largest = max(largest, size)
+        def check(name: str, block: Block) -> float:
+            if isinstance(block.values, np.ndarray):
+                return checks.largest_in(block, name)
+            checks.check_values(block, size := backend.largest(backend.convert(block.values, PLAIN)), name)
+            return size
+
+        size = max(1, 2 * backend.chunk_values // self.x.shape[1])
+        largest = max(
+            max(backend.each(functools.partial(check, name), source.blocks(size)))
+            for source, name in {self.y: "Y", self.x: "X"}.items()
+        )
         if self.metric.term == SQUARE and self.metric.form == AS_GIVEN:
             checks.check_scale(largest, 1)
 
@@ -131,7 +133,7 @@ class Pairs:
         return backend.strip(strip_values, measure)
 
     def search(self, backend: Backend, strip_values: Array, ids: Array, measure: Measure) -> Search:
-        return backend.search(strip_values, ids, measure)
+        return backend.search(strip_values, ids, measure, self.shape[0])
 
     def marker(self, backend: Backend, strip_values: Array, measure: Measure, limit: float) -> Marker:
         return backend.marker(strip_values, measure, limit)
@@ -159,15 +161,20 @@ class Pairs:
         A visit is given the strip's first row, and the strip, prepared once: a `Strip`, or to search, a `Search`.
         """
         x, m = Source(self.x.values[rows]), self.shape[1]
-        block_rows, strip_rows = backend.tiling(x.shape[0], m, measure, purpose)
+        block_rows, strip_rows, shuffles = backend.tiling(x.shape[0], m, measure, purpose)
         blocks = x.blocks(block_rows)
 
         def pass_by(first: int) -> None:
             last = min(first + strip_rows, m)
             strip: Strip | Search
             if purpose == "search":
-                ids = first + _shuffled(last - first)
-                strip = self.search(backend, self.y.values[ids], ids, measure)
+                order, values = (
+                    _shuffled(last - first) if shuffles else np.arange(last - first),
+                    self.y.values[first:last],
+                )
+                strip = self.search(
+                    backend, backend.convert(values, PLAIN)[order] if shuffles else values, first + order, measure
+                )
             else:
                 strip = self.strip(backend, self.y.values[first:last], measure)
             backend.each(lambda block: visit(block, first, strip), blocks)

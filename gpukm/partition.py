@@ -62,6 +62,15 @@ class Partition:
             moved, partition._update = partition._tracker.conclude(partition._words, data.grid)
             partition.n_moved = int(data.reducer.sum(moved))
 
+    def hurry(self, most: int, few_moved: int = -1, least_shift: float = 0.0) -> int:
+        """Let the backend make updates that need no care, and count them. See `Tracker.hurry`."""
+        data = self.data
+        if data.space.cosine or data.reducer.size > 1 or not most:
+            return 0
+        if found := self._tracker.hurry(data.grid, self._words, int(most), few_moved, least_shift):
+            _, self._centres, self.n_moved = found
+        return found.updates if found else 0
+
     def update(self) -> Update:
         """Each cluster's weighted mean. Empty clusters take the rows that lie farthest from their centres."""
         self.refilled = False

@@ -123,7 +123,7 @@ def _pair_results(backend: Backend, values: Array, dtype: type[np.floating]) -> 
             found += [notes, backend.sum_down(distances, segments)]
     keys, ids = backend.own(np.full((n, 1), np.inf)), backend.own(np.zeros((n, 1), np.int64))
     squares = Measure(parts.AS_GIVEN, parts.Formula(parts.SQUARE, parts.QUOTIENT, 1.0, 0.0, 1e-30), np.zeros(d), dtype)
-    backend.search(values[:9] + 1, np.arange(9), squares)(values, keys, ids)
+    backend.search(values[:9] + 1, np.arange(9), squares, n)(values, keys, ids)
     found.append(np.unpackbits(backend.marker(values[:64], squares, 2.0 * d)(values).view(np.uint8)))
     return [np.asarray(array).tobytes() for array in (*found, keys, ids)]
 

@@ -10,7 +10,6 @@ from fractions import Fraction
 import numpy as np
 
 from gpukm.dataset import Dataset
-from gpukm.lloyd import lloyd
 from gpukm.partition import Partition, Solution
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
@@ -57,8 +56,12 @@ def breathe(data: Dataset, best: Solution, stream: Stream, progress: Progress) -
 def settle(data: Dataset, centres: Array) -> Partition:
     partition = Partition(data, centres)
     costly = data.n * data.d * len(centres) > COSTLY_PRODUCTS
-    for _ in lloyd(partition, COSTLY_SETTLING_UPDATES if costly else SETTLING_UPDATES):
-        if partition.n_moved <= data.n // SETTLED_SHARE:
+    left, few = COSTLY_SETTLING_UPDATES if costly else SETTLING_UPDATES, data.n // SETTLED_SHARE
+    while left:
+        if not (made := partition.hurry(left, few)):
+            partition.assign(partition.update().centres)
+        left -= made or 1
+        if partition.n_moved <= few:
             break
     return partition
 

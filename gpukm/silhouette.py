@@ -73,7 +73,7 @@ class _Walk:
 
     def finish(self) -> Array:
         n = len(self._order)
-        block_rows, strip_rows = self._backend.tiling(n, n, self._measure, "fold")
+        block_rows, strip_rows, _ = self._backend.tiling(n, n, self._measure, "fold")
         for strip in _cut(0, n, strip_rows):
             own = _cut(strip.start, strip.stop, block_rows) if self._job.is_symmetric else _cut(0, n, block_rows)
             self._pass_by(strip, own, _cut(own[-1].stop, n, block_rows))

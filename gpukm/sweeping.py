@@ -65,7 +65,7 @@ def sweep(
             batch = [runs.get(name) or Run(centres) for name, centres in starts.items()]
             runs.update(zip(starts, batch, strict=True))
             partitions = {run: Partition(data, run.centres) for run in batch}
-            for _ in converge(partitions, settings.max_iter, float(settings.tol)):
+            for _ in converge(partitions, settings.max_iter, float(settings.tol), watched=bool(saver.path)):
                 saver.pause(is_new=True)
             return [(partition.outcome(), run) for run, partition in partitions.items()]
 

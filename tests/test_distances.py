@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import gpukm
 from gpukm import metrics, pairings, resources
+from gpukm.backends.cpu import strips
 from gpukm_kernels.scalar.metrics import PRODUCT, SQUARE
 
 METRICS = [
@@ -269,3 +270,13 @@ def test_chunks_and_neighbours_keep_to_a_memory_limit(metric):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 8e6
+
+
+@pytest.mark.parametrize("d", [3, 64, 77])
+@pytest.mark.parametrize("n", [1, 6, 35])
+def test_few_rows_find_the_neighbours_that_many_do(n, d, monkeypatch):
+    monkeypatch.setattr(strips, "FEW_ROWS_VALUES", 50 * d)
+    Y = np.round(generate.mixture(700, d))
+    X = Y[:100] + generate.mixture(100, d, seed=1).round(1) * (np.arange(100) % 2)[:, None].astype(np.float32)
+    for few, many in zip(gpukm.nearest(X[:n], Y, 70), gpukm.nearest(X, Y, 70), strict=True):
+        assert np.array_equal(few, many[:n])

@@ -138,3 +138,20 @@ def test_whole_weights_equal_repeated_rows():
     repeated = gpukm.KMeans(9, init=X[:9]).fit(np.repeat(X, weights, axis=0))
     np.testing.assert_array_equal(weighted.cluster_centers_, repeated.cluster_centers_)
     assert weighted.inertia_ == pytest.approx(repeated.inertia_, rel=1e-15)
+
+
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
+@pytest.mark.parametrize("hardship", ["plain", "duplicates", "sentinels", "near ties"])
+@pytest.mark.filterwarnings("ignore:only")
+def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol):
+    X = generate.HARDSHIPS[hardship](generate.mixture(700, 5), np.random.default_rng(0)).astype(np.float32)
+    for k, max_iter in [(3, 300), (40, 300), (40, 4)]:
+        hurried, watched = (
+            gpukm.KMeans(k, init=X[:k], tol=tol, max_iter=max_iter).fit(
+                X, sample_weight=X[:, 0] > -2, callback=callback
+            )
+            for callback in (None, lambda step: None)
+        )
+        assert np.array_equal(hurried.cluster_centers_, watched.cluster_centers_)
+        assert np.array_equal(hurried.labels_, watched.labels_)
+        assert (hurried.n_iter_, hurried.converged_) == (watched.n_iter_, watched.converged_)

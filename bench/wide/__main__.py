@@ -13,7 +13,7 @@ import numpy as np
 import shapes
 from jobs import JOBS
 
-SECONDS_EACH, RESTING = 0.25, 0.12
+SECONDS_EACH, RESTING = 0.15, 0.12
 """A contender is repeated for about this long, after a rest in which the last one's idle threads stop spinning."""
 LARGE, MARGIN = 0.05, 2e-4
 
@@ -33,7 +33,7 @@ def timed(run, is_ours):
     while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:
         began, result, ended = time.perf_counter(), run(), time.perf_counter()
         times.append(ended - began)
-        if times[0] > 4 * SECONDS_EACH and not is_ours:
+        if times[0] > 3 * SECONDS_EACH and not is_ours:
             return times[0], result
     return statistics.median(times[1:]), result
 

@@ -36,6 +36,12 @@ class Update(NamedTuple):
     """How far each has moved, squared."""
 
 
+class Hurried(NamedTuple):
+    updates: int
+    centres: Array
+    n_moved: int
+
+
 class Effort(NamedTuple):
     """For benchmarks: the screen's multiply-adds, and the traffic with memory."""
 
@@ -56,6 +62,13 @@ class Tracker(Protocol):
         """End a pass, given the sums of all the rows. Returns how many moved, and perhaps the next update.
 
         A backend may offer the update to spare the sums a trip to the host, if no cluster or quotient needs care.
+        """
+
+    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
+        """Make up to `most` whole updates, with the same results, where that is faster than one pass at a time.
+
+        It stops after one that moves at most `few_moved` rows, and before one that needs care or whose summed squared
+        shift is at most `least_shift`. It is asked only by a process that is alone, and not in the cosine space.
         """
 
     def labels(self, block: Block) -> Array: ...
@@ -119,6 +132,8 @@ class Tiling(NamedTuple):
 
     block_rows: int
     strip_rows: int
+    shuffles: bool = False
+    """Whether a search wants each strip's rows out of their order."""
 
 
 class Strip(Protocol):
@@ -167,8 +182,8 @@ class Backend(Protocol):
 
     def strip(self, values: Array, measure: Measure) -> Strip: ...
 
-    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
-        """Among shuffled rows with these int64 ids. If the measure is squared, keys are reference distances."""
+    def search(self, values: Array, ids: Array, measure: Measure, n: int) -> Search:
+        """For n rows in all, among these, which have int64 ids. A squared measure's keys are reference distances."""
 
     def marker(self, values: Array, measure: Measure, limit: float) -> Marker:
         """For the keys of a search that are at most `limit`."""

@@ -22,7 +22,8 @@ def assert_bounds_hold(X, path, frame=None):
     bounds = empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups)
     for step, centres in enumerate(path):
         book.aim(centres)
-        index.search(block, book, bounds, fresh=not step)
+        with index.scratch() as work:
+            index.search(block, book, bounds, work, fresh=not step)
         squared = naive.distances(X, centres)
         np.testing.assert_array_equal(labels[bounds.slots[:n]], squared.argmin(axis=1))
         distances, own = np.sqrt(squared[:, labels]) * index.frame.unit, (np.arange(n), bounds.slots[:n])

@@ -9,14 +9,13 @@ from gpukm import checks, resources
 from gpukm.backends.cpu import blocks, pool, strips
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.index import CpuIndex
-from gpukm.backends.cpu.search import ScreenedStrip, marker_in, search_in
+from gpukm.backends.cpu.search import ScreenedStrip, all_pairs, direct_search, marker_in, search_in
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
 from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import algebra, baskets, draws, packing, pairs, reference, silhouette, sums
-from gpukm_kernels.cpu.records import TILE
+from gpukm_kernels.cpu import algebra, baskets, draws, packing, reference, silhouette, sums
 from gpukm_kernels.scalar.exact import PARTS
 
 S = TypeVar("S")
@@ -56,7 +55,9 @@ class CpuBackend:
     def strip(self, values: Array, measure: Measure) -> strips.CpuStrip:
         return strips.CpuStrip(values, measure)
 
-    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
+    def search(self, values: Array, ids: Array, measure: Measure, n: int) -> Search:
+        if measure.is_squared and n <= strips.FEW_ROWS:
+            return direct_search(values, ids, measure.form)
         if measure.is_squared:
             return ScreenedStrip(values, measure.form).search(ids)
         return search_in(self.strip(values, measure), ids)
@@ -127,10 +128,7 @@ class CpuBackend:
         return rows, keys[rows]
 
     def distances(self, rows: Array, centres: Array, roots: Array | None = None) -> Array:
-        out = np.empty((len(rows), len(centres))) if roots is None else roots
-        lanes = pairs.LANES if len(centres) > TILE else TILE
-        pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, lanes), roots is not None, out)
-        return out
+        return all_pairs(rows, centres, roots)
 
     def residuals(self, rows: Array, centres: Array, labels: Array) -> Array:
         out = np.empty(len(rows))

@@ -8,6 +8,7 @@ import numpy as np
 from gpukm.sources import Array, Space
 from gpukm_kernels.cpu import copying, packing, reference
 from gpukm_kernels.cpu.memory import CACHE_LINE
+from gpukm_kernels.cpu.records import TILE
 
 
 def frozen(array: Array) -> Array:
@@ -18,6 +19,9 @@ def frozen(array: Array) -> Array:
     return array
 
 
+_STORED = {np.dtype(given): np.dtype(read) for given, read in zip("?Befd", "BBhfd", strict=True)}
+"""The dtypes that kernels convert, and what they read them as. NumPy converts the others."""
+_COUNTING = np.arange(1 << 17, dtype=np.int32)
 _NO_WEIGHTS = frozen(np.empty(0))
 
 
@@ -32,7 +36,7 @@ def float_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
 
 def convert(values: Array, space: Space) -> Array:
     values = np.asarray(values)
-    if _is_native(values) and not space.changes_rows:
+    if is_native(values) and not space.changes_rows:
         return frozen(values)
     return pick(values, counting(len(values)), space)[0]
 
@@ -41,16 +45,8 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     """(rows, picks) such that rows[picks] are the wanted rows, in the space. Only those, in rising order, are read."""
     values = np.asarray(values if len(wanted) or isinstance(values, np.ndarray) else values[:0])
     rows, picks = values, wanted
-    if not _is_native(values):
-        dtype, picks = float_type(values.dtype), counting(len(wanted))
-        if values.dtype == np.float16 and values.flags.c_contiguous and values.flags.aligned:
-            rows = np.empty((len(wanted), values.shape[1]), dtype)
-            copying.widen_halves(frozen(values.view(np.int16)), wanted, rows)
-        elif values.dtype == dtype and values.flags.aligned:
-            rows = np.empty((len(wanted), values.shape[1]), dtype)
-            copying.copy_rows(frozen(values), wanted, rows)
-        else:
-            rows = (values if len(wanted) == len(values) else values[wanted]).astype(dtype, order="C")
+    if not is_native(values):
+        rows, picks = _as_floats(values, wanted), counting(len(wanted))
     if space.scaling is not None:
         scaled = np.empty((len(wanted), values.shape[1]))
         packing.map_columns(frozen(rows), picks, frozen(space.scaling), scaled)
@@ -62,7 +58,26 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     return frozen(rows), picks
 
 
-def _is_native(values: Array) -> bool:
+def _as_floats(values: Array, wanted: Array) -> Array:
+    (n, d), dtype, stored = (len(wanted), values.shape[1]), float_type(values.dtype), _STORED.get(values.dtype)
+    if stored is None or not values.flags.aligned or not n:
+        return (values if n == len(values) else values[wanted]).astype(dtype, order="C")
+    source, out = frozen(values.view(stored)), np.empty((n + TILE) * d + TILE, dtype)
+    rows, (row_step, step) = out[: n * d].reshape(n, d), (stride // values.itemsize for stride in values.strides)
+    if values.flags.c_contiguous:
+        copying.widen(source, wanted[: n * (n < len(values))], out)
+    elif n == len(values) and row_step == 1 and step > 0:
+        flat = np.lib.stride_tricks.as_strided(source, ((d - 1) * step + n,), source.strides[:1], writeable=False)
+        copying.turn(flat, n, d, step, np.empty((TILE, TILE), dtype), out)
+    elif stored == np.int16:
+        copying.copy_rows(source, wanted, halves := np.empty((n, d), stored))
+        copying.widen(frozen(halves), wanted[:0], out)
+    else:
+        copying.copy_rows(source, wanted, rows)
+    return rows
+
+
+def is_native(values: Array) -> bool:
     return values.dtype == float_type(values.dtype) and values.flags.c_contiguous and values.flags.aligned
 
 
@@ -76,7 +91,8 @@ def panels(centres: Array, lanes: int) -> Array:
 
 
 def counting(n: int) -> Array:
-    return np.arange(n, dtype=np.int32)
+    """It may be shared, so it must not be changed."""
+    return _COUNTING[:n] if n <= len(_COUNTING) else np.arange(n, dtype=np.int32)
 
 
 def padded(n: int, multiple: int) -> int:

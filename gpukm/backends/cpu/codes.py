@@ -7,7 +7,7 @@ import numpy as np
 from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
-from gpukm_kernels.cpu import coding
+from gpukm_kernels.cpu import coding, lloyd
 from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
@@ -53,7 +53,7 @@ class Book:
             labels=slot_order(centres, size) if grouped else counting(k),
             group_bits=size.bit_length() - 1,
         )
-        self.codebook.tiles[-1] = 0
+        self.codebook.tiles[-1], self._relative = 0, error.RELATIVE + size / 2**23
         self._codes, self._framed = empty_codes(k, d), framing_scratch(frame)
 
     def aim(self, centres: Array) -> None:
@@ -69,8 +69,13 @@ class Book:
         return _NO_PANELS if self._panels is None else self._panels
 
     def slack(self, rows: Coded) -> error.Slack:
-        relative = error.RELATIVE + 2.0 ** (self.codebook.group_bits - 23)
-        return error.slack(rows.residual, self._residual, self._scale, error.CANCELLATION, relative)
+        return error.slack(rows.residual, self._residual, self._scale, error.CANCELLATION, self._relative)
+
+    def for_hurrying(self) -> lloyd.Centres:
+        """With a copy of the centres, which may then be moved in place."""
+        self.centres, means = self.centres.copy(), np.empty_like(self.centres)
+        coded = self.frame, self._codes, self._framed, self.codebook, self._relative
+        return lloyd.Centres(self.centres, means, frozen(means), _NO_PANELS, *coded)
 
 
 def framing_scratch(frame: Frame) -> Array:

@@ -1,7 +1,8 @@
 """A source's blocks with their codes, and the search for nearest centres in one block."""
 
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
 from gpukm.lazy import LazyRows
-from gpukm.sources import Array, Block, Source, Space
+from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
 from gpukm_kernels.cpu.scan import SPARE
@@ -30,13 +31,6 @@ def workspace(block_rows: int, chunk_rows: int) -> Workspace:
     return Workspace(doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS], firsts, seconds)
 
 
-class _Scratch(threading.local):
-    """Made anew in each thread that uses it."""
-
-    def __init__(self, block_rows: int, chunk_rows: int) -> None:
-        self.work = workspace(block_rows, chunk_rows)
-
-
 class CpuIndex:
     """See `gpukm.backends.seam.Index`."""
 
@@ -46,8 +40,12 @@ class CpuIndex:
         self.plan = plan(source, space, k, threads, reserved)
         self.held = self.plan.coded_rows * code_bytes(self.d)
         self.blocks = source.blocks(self.plan.block_rows)
+        if self.plan.keeps_rows and isinstance(source.values, np.ndarray) and not blocks.is_native(source.values):
+            self.blocks = pool.each(
+                lambda block: block._replace(values=blocks.convert(block.values, PLAIN)), self.blocks, self.plan.threads
+            )
         self.frame = frame_around(source, space)
-        self.scratch = _Scratch(self.plan.block_rows, self.plan.chunk_rows)
+        self._idle: list[Workspace] = []
 
         # Per-row arrays are allocated whole, so that they get huge pages, and each block has its span of them.
         self.spans: dict[int, slice] = {}
@@ -59,13 +57,25 @@ class CpuIndex:
         self._coded: dict[int, Coded] = {}
         self._allocating = threading.Lock()
 
-    def each(self, function: Callable[[Block], T]) -> list[T]:
+    def each(self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
         def lazily(block: Block) -> T:
             return function(block._replace(values=block.values.read_once()))
 
         return pool.each(
-            lazily if isinstance(self.blocks[0].values, LazyRows) else function, self.blocks, self.plan.threads
+            lazily if isinstance(self.blocks[0].values, LazyRows) else function,
+            self.blocks,
+            min(self.plan.threads, most_threads),
         )
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Workspace]:
+        """One that no other thread is using."""
+        try:
+            work = self._idle.pop()
+        except IndexError:
+            work = workspace(self.plan.block_rows, self.plan.chunk_rows)
+        yield work
+        self._idle.append(work)
 
     def empty(self, shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
         return np.empty(shape, dtype)
@@ -89,9 +99,9 @@ class CpuIndex:
         checks.check_values(block, largest)
         return Coded(codes, residual), Extent(smallest, largest, 24 if rows.itemsize == 4 else 53)
 
-    def search(self, block: Block, book: Book, bounds: Bounds, fresh: bool) -> tuple[Array, int]:
+    def search(self, block: Block, book: Book, bounds: Bounds, work: Workspace, fresh: bool) -> tuple[Array, int]:
         """Put each row's nearest slot in `bounds`. Returns the rows where it may have changed, and the work done."""
-        coded, work = self.coded(block), self.scratch.work
+        coded = self.coded(block)
         slack = book.slack(coded)
         doubts, movers, scored = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
         if doubts:
@@ -108,7 +118,8 @@ class CpuIndex:
         def label(block: Block) -> Array:
             n = len(block.values)
             bounds = empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups=1)
-            self.search(block, book, bounds, fresh=True)
+            with self.scratch() as work:
+                self.search(block, book, bounds, work, fresh=True)
             return bounds.slots[:n]  # In a single group, slots are labels.
 
         return label

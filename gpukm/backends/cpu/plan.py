@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpukm import resources
 from gpukm.backends import budget
 from gpukm.backends.cpu import codes
-from gpukm.backends.cpu.blocks import padded
+from gpukm.backends.cpu.blocks import is_native, padded
 from gpukm.lazy import LazyRows
 from gpukm.sources import Source, Space
 from gpukm_kernels.cpu.records import TILE
@@ -26,9 +26,9 @@ CHUNK_BYTES, CHUNK_ROWS = 1 << 19, 1024
 """The codes that the screen keeps in the level-2 cache while the groups pass, and the rows it keeps notes on."""
 GROUP_WORK = 128
 """The fewest products in a group that repay its bound."""
-MOST_GROUPS = 128
+MOST_GROUPS, SMALL_BLOCKS = 128, 2
 READ_BYTES = 8 << 20
-"""The most in a block that is read from a file or mapped, so that it is used while it is still in cache."""
+"""The most in a block that is read from a file or converted, so that it is used while it is still in cache."""
 
 
 class Plan(NamedTuple):
@@ -39,6 +39,10 @@ class Plan(NamedTuple):
     """The rows whose codes are kept. The rest are coded again in each pass."""
     groups: int
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
+    keeps_rows: bool
+    """Whether rows that are not native floats are converted only once."""
+    hurries: bool
+    """Whether they are one block, of so little work that several updates should share a call."""
 
 
 def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> Plan:
@@ -46,12 +50,16 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     n, d = source.shape
     code_bytes = codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
-    block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d, BLOCK_WORK // row_work)
-    cache = budget.cache_bytes(source)
+    block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d)
+    cache, is_read = budget.cache_bytes(source), space.changes_rows or isinstance(source.values, LazyRows)
+    # Rows that are no more than a block or two of scratch may as well stay there, and their caches too.
+    is_small = n <= SMALL_BLOCKS * block_rows and not resources.memory_limit()
+    if is_small:
+        cache += 4 * BLOCK_VALUES // n
 
-    scratch = 20 * d + code_bytes + 96
-    if space.changes_rows or isinstance(source.values, LazyRows):
-        block_rows = min(block_rows, READ_BYTES // (8 * d if space.changes_rows else source.row_bytes))
+    scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
+    if is_read or not (is_small or is_native(source.values)):
+        block_rows = min(block_rows, READ_BYTES // (8 * d))
 
     wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
     limit = resources.memory_limit() or resources.tight_memory(wanted, least=wanted - n * cache)
@@ -69,4 +77,5 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
     groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
     chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
-    return Plan(block_rows, chunk_rows, threads, min(n, code_room // code_bytes), groups)
+    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and groups > 0
+    return Plan(block_rows, chunk_rows, threads, min(n, code_room // code_bytes), groups, is_small, hurries)

@@ -5,6 +5,7 @@ import numpy as np
 from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.codes import Book
 from gpukm.backends.cpu.index import CpuIndex
+from gpukm.backends.cpu.plan import ROW_OVERHEAD, THREAD_WORK
 from gpukm.sources import Array, Block
 from gpukm_kernels.cpu import seeding
 from gpukm_kernels.cpu.records import TILE
@@ -52,10 +53,9 @@ class CpuSeeder:
                 self._hopeful[block.start],
                 self._nearest[own],
             )
-            notes, slack = index.scratch.work.notes, book.slack(coded)
-            count = seeding.shortlist(
-                coded.codes, book.codebook, slack, index.frame.unit, nearest, hopes, hopeful, notes
-            )
+            with index.scratch() as work:
+                screen = coded.codes, book.codebook, book.slack(coded), index.frame.unit
+                count = seeding.shortlist(*screen, nearest, hopes, hopeful, work.notes)
             listed[block.start] = hopeful[:count], hopes, nearest
             gains = np.zeros(len(candidates), np.int64)
             if len(candidates) > 1:
@@ -67,6 +67,7 @@ class CpuSeeder:
             hopeful, hopes, nearest = listed[block.start]
             seeding.absorb(*blocks.pick(block.values, hopeful, index.space), hopeful, hopes, candidates, best, nearest)
 
-        best = int(np.argmax(sum(index.each(weigh))))
-        index.each(absorb)
+        threads = 1 + index.n * (index.d + ROW_OVERHEAD) * TILE // THREAD_WORK
+        best = int(np.argmax(sum(index.each(weigh, threads))))
+        index.each(absorb, threads)
         return best

@@ -145,6 +145,9 @@ class _Tracker:
     def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
         return sum(self._moved), None
 
+    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> None:
+        """Its passes cost more than their calls."""
+
     def labels(self, block: Block) -> Array:
         return self._labels[block.start : block.stop].copy()
 

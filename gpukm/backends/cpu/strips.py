@@ -17,6 +17,8 @@ SCRATCH_PAIRS, SCRATCH_ROWS = 1 << 19, 2064
 the same sets of the cache, which took a sixth longer."""
 BLOCK_ROWS = 256
 """Enough to hide fetching a strip from memory."""
+FEW_ROWS, FEW_ROWS_VALUES = 64, 1 << 19
+"""A search for so few rows needs no screen, and takes strips that stay in the cache."""
 THREAD_WORK = 1 << 23
 """The fewest terms that repay waking a thread."""
 POWER_COST = 32
@@ -27,13 +29,16 @@ def tiling(n: int, m: int, measure: Measure, purpose: Purpose, threads: int) -> 
     d = len(measure.origin)
     room = resources.memory_bound() // (4 * threads)
     values = min(STRIP_VALUES // (POWER_COST if measure.formula.term == POWER else 1), room // 40)
+    is_screened = purpose == "search" and measure.is_squared
+    if is_screened and n <= FEW_ROWS:
+        return Tiling(n, max(TILE, min(m, min(values, FEW_ROWS_VALUES) // (d + n))))
     in_scratch = purpose == "fold" or (purpose == "search" and not measure.is_squared)
     strip_rows = min(m, SCRATCH_ROWS if in_scratch else STRIP_ROWS, max(TILE, values // d), max(TILE, room // 256))
     pairs = min(room // 16, SCRATCH_PAIRS if in_scratch else 1 << 22)
     block_rows = min(max(BLOCK_ROWS, THREAD_WORK // (strip_rows * (d + 8))), values // d, pairs // strip_rows)
     if n * strip_rows * (d + 8) > 2 * THREAD_WORK and m == strip_rows:
         block_rows = min(block_rows, -(-n // threads))
-    return Tiling(blocks.padded(max(block_rows, 1), TILE), strip_rows)
+    return Tiling(blocks.padded(max(block_rows, 1), TILE), strip_rows, is_screened)
 
 
 def in_form(values: Array, form: int) -> Array:

@@ -5,10 +5,10 @@ import numpy as np
 from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.codes import Book, code_bytes
 from gpukm.backends.cpu.index import CpuIndex, empty_bounds
-from gpukm.backends.seam import Effort
+from gpukm.backends.seam import Effort, Hurried
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
-from gpukm_kernels.cpu import copying, sums
+from gpukm_kernels.cpu import copying, lloyd, sums
 from gpukm_kernels.cpu.records import TILE, Bounds
 
 REGROUP_PASS, REGROUP_SHARE = 3, 0.9
@@ -55,20 +55,32 @@ class CpuTracker:
         bounds = kept or empty_bounds(self._slots[index.spans[block.start]], groups=1)
         if first:
             bounds.slots.fill(0)
-        movers, self._scored[block.start] = index.search(block, self._book, bounds, self._fresh or not kept)
-        before = index.scratch.work.before
-        if first:
-            rows, before = blocks.convert(block.values, index.space), before[:0]
-            picks = movers = blocks.counting(len(rows))
-        else:
-            rows, picks = blocks.pick(block.values, movers, index.space)
-        labels = self._book.codebook.labels
-        self._moved[block.start] = tally.add(
-            sums.move, rows, picks, movers, blocks.weighing(weights), before, bounds.slots, labels, grid.splitters
-        )
+        with index.scratch() as work:
+            movers, self._scored[block.start] = index.search(block, self._book, bounds, work, self._fresh or not kept)
+            before = work.before
+            if first:
+                rows, before = blocks.convert(block.values, index.space), before[:0]
+                picks = movers = blocks.counting(len(rows))
+            else:
+                rows, picks = blocks.pick(block.values, movers, index.space)
+            labels = self._book.codebook.labels
+            self._moved[block.start] = tally.add(
+                sums.move, rows, picks, movers, blocks.weighing(weights), before, bounds.slots, labels, grid.splitters
+            )
 
     def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
         return sum(self._moved.values()), None
+
+    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
+        index = self._index
+        if not index.plan.hurries:
+            return None
+        (block,), centres = index.blocks, self._book.for_hurrying()
+        with index.scratch() as work:
+            given = blocks.convert(block.values, index.space), blocks.weighing(block.weights), *index.coded(block)
+            rows, limits = lloyd.Rows(*given, self._bounds[0], work), (most, few_moved, least_shift)
+            updates, moved = lloyd.hurry(rows, centres, grid.splitters, words, index.space.single, *limits)
+        return Hurried(updates, centres.values, moved) if updates else None
 
     def labels(self, block: Block) -> Array:
         labels = np.empty(len(block.values), np.int32)

@@ -88,7 +88,7 @@ class CudaBackend:
     def strip(self, values: Array, measure: Measure) -> strips.CudaStrip:
         return strips.CudaStrip(self.device, values, measure)
 
-    def search(self, values: Array, ids: Array, measure: Measure) -> Search:
+    def search(self, values: Array, ids: Array, measure: Measure, n: int) -> Search:
         return functools.partial(self.strip(values, measure).search, self.own(ids))
 
     def marker(self, values: Array, measure: Measure, limit: float) -> Marker:

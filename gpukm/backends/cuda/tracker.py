@@ -60,6 +60,9 @@ class CudaTracker:
             self._spare, report[COUNTERS:].view(np.float64)
         )
 
+    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> None:
+        """Its passes cost more than their calls."""
+
     def labels(self, block: Block) -> Array:
         return arrays.take(self._book.codebook.labels, self._bounds[block.start].slots)
 

@@ -3,13 +3,15 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load_until, prefetch_rows, prefetch_span, store_rows, store_until
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, prefetch_span, store, store_rows
 from gpukm_kernels.cpu.records import TILE
-from gpukm_kernels.cpu.vector import Vec, cast, splat, transposed, view, where
+from gpukm_kernels.cpu.vector import Vec, cast, joined, splat, transposed, view, where
 
 _BATCH = 64
 """Rows copied together, so that a column-major source is read along its columns."""
-_AHEAD = 24
+_RUN = 512
+"""Rows of a column that are read in one go."""
+_AHEAD, _SQUARE = 24, TILE * TILE
 
 
 @kernel
@@ -21,21 +23,68 @@ def copy_rows(source: Array, wanted: Array, out: Array) -> None:
                 out[i, column] = source[np.uint32(wanted[i]), column]
 
 
+@inline
+def _floats(source: Array, start: int, end: int, out: Array) -> Vec:
+    """TILE values, in the dtype of `out`. The source holds floats, uint8, or the bits of float16 as int16."""
+    values = load(source, start, TILE) if start + TILE <= source.size else load_until(source, start, end, TILE)
+    if source.itemsize > 2:
+        return cast(values, out.dtype)
+    whole = cast(values, np.int32)
+    if source.itemsize == 1:
+        return cast(whole & 255, out.dtype)
+    size = whole & 0x7FFF
+    normal = (size << 13) + where(size < 0x7C00, splat(np.int32(112 << 23), TILE), 224 << 23)
+    subnormal = view(cast(size, np.float32) * 2.0**-24, np.int32)
+    return cast(view(where(size < 0x400, subnormal, normal) | whole & -(1 << 31), np.float32), out.dtype)
+
+
 @kernel
-def widen_halves(source: Array, wanted: Array, out: Array) -> None:
-    """float32 out = source[wanted], which holds the bits of float16 as int16."""
+def widen(source: Array, wanted: Array, out: Array) -> None:
+    """Flat `out` = source[wanted], or all of it if that is empty. `out` has TILE elements to spare."""
     d = source.shape[1]
+    for at in range(0, 0 if len(wanted) else source.size, TILE):
+        store(out, at, _floats(source, at, source.size, out))
     for i in range(len(wanted)):
         if i + 4 < len(wanted):
             prefetch_rows(source, wanted[i + 4], 1)
         start = wanted[i] * d
         for column in range(0, d, TILE):
-            half = cast(load_until(source, start + column, start + d, TILE), np.int32)
-            size = half & 0x7FFF
-            normal = (size << 13) + where(size < 0x7C00, splat(np.int32(112 << 23), TILE), 224 << 23)
-            subnormal = view(cast(size, np.float32) * 2.0**-24, np.int32)
-            single = where(size < 0x400, subnormal, normal) | half & -(1 << 31)
-            store_until(out, i * d + column, i * d + d, view(single, np.float32))
+            store(out, i * d + column, _floats(source, start + column, start + d, out))
+
+
+@inline
+def _four_columns(source: Array, n: int, d: int, step: int, i: int, column: int, out: Array) -> Vec:
+    a, b, c, e = (
+        min(column, d - 1) * step,
+        min(column + 1, d - 1) * step,
+        min(column + 2, d - 1) * step,
+        min(column + 3, d - 1) * step,
+    )
+    first, second = _floats(source, a + i, a + n, out), _floats(source, b + i, b + n, out)
+    return joined((first, second, _floats(source, c + i, c + n, out), _floats(source, e + i, e + n, out)))
+
+
+@kernel
+def turn(source: Array, n: int, d: int, step: int, square: Array, out: Array) -> None:
+    """Flat `out` = the rows of a flat source whose columns begin `step` apart, with TILE rows and elements to spare.
+
+    Several columns are written at a time. The last go first, as they may run over into the next row. `square` is
+    [TILE][TILE], as scratch.
+    """
+    width = TILE if d > 8 else 4
+    for first in range(0, n, _RUN):
+        for column in range((d - 1) // width * width, -1, -width):
+            for i in range(first, min(first + _RUN, n), TILE):
+                for ahead in range(max(0, column - width), column):
+                    prefetch_span(source, ahead * step + i, TILE, 0)
+                if width == 4:
+                    store_rows(
+                        out, i * d + column, d, transposed(_four_columns(source, n, d, step, i, column, out), 4), 4
+                    )
+                    continue
+                for at in range(0, TILE, 4):
+                    store(square, at * TILE, _four_columns(source, n, d, step, i, column + at, out))
+                store_rows(out, i * d + column, d, transposed(load(square, 0, _SQUARE), TILE), TILE)
 
 
 @kernel
@@ -60,4 +109,4 @@ def transpose_rows(rows: Array, picks: Array, first: int, out: Array) -> None:
             prefetch_span(rows, picks[ahead] * d + first + TILE - 1, 1, 0)
         a, b = _span(rows, picks[at], first), _span(rows, picks[min(at + 1, last)], first)
         c, e = _span(rows, picks[min(at + 2, last)], first), _span(rows, picks[min(at + 3, last)], first)
-        store_rows(out, at, out.shape[1], transposed((a, b, c, e)), 4)
+        store_rows(out, at, out.shape[1], transposed(joined((a, b, c, e)), 4), 4)

@@ -34,6 +34,30 @@ def keep(distances: Array, ids: Array, heaps: Heaps) -> None:
 
 
 @kernel
+def keep_down(distances: Array, ids: Array, worst: Array, heaps: Heaps) -> None:
+    """The same, for distances [m][rows]. `worst` is float64 [rows, padded to TILE], as scratch."""
+    m, n = distances.shape
+    for i in range(len(worst)):
+        worst[i] = heaps.keys[i * heaps.size] if i < n else -1
+    for j in range(m):
+        for at in range(0, n, TILE):
+            lanes = bits(load_until(distances, j * n + at, j * n + n, TILE) <= load(worst, at, TILE))
+            while lanes:
+                i = at + trailing_zeros(lanes)
+                lanes &= lanes - 1
+                heap.offer(heaps.keys, heaps.ids, i * heaps.size, heaps.size, distances[j, i], ids[j])
+                worst[i] = heaps.keys[i * heaps.size]
+
+
+@kernel
+def merge(found: Heaps, empty: int, heaps: Heaps) -> None:
+    """Offer each heap the entries of another, but for those whose id is `empty`."""
+    for at in range(len(found.keys)):
+        if found.ids[at] != empty:
+            heap.offer(heaps.keys, heaps.ids, at - at % heaps.size, heaps.size, found.keys[at], found.ids[at])
+
+
+@kernel
 def sort(heaps: Heaps) -> None:
     """Put each heap in order, nearest first."""
     keys, ids = heaps.keys, heaps.ids

@@ -7,7 +7,7 @@ from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store, sto
 from gpukm_kernels.cpu.records import Panels
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import mapping
-from gpukm_kernels.cpu.vector import bits, cast, fma, greater, iota, splat, to_double, total, transposed, where
+from gpukm_kernels.cpu.vector import bits, cast, fma, greater, iota, joined, splat, to_double, total, transposed, where
 from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.mapping import HIGH, LOGGED, LOW, OFFSET, SPREAD
 from gpukm_kernels.scalar.metrics import CENTRED_DIRECTION, PRESENCE
@@ -48,7 +48,7 @@ def pack(rows: Array, origin: Array, out: Panels) -> None:
             offset, at = load(origin, column, PARTS), first * d + column
             a, b = to_double(load(rows, at, PARTS)), to_double(load(rows, at + d, PARTS))
             c, e = to_double(load(rows, at + 2 * d, PARTS)), to_double(load(rows, at + 3 * d, PARTS))
-            turned = cast(transposed((a - offset, b - offset, c - offset, e - offset)), out.values.dtype)
+            turned = cast(transposed(joined((a - offset, b - offset, c - offset, e - offset)), _QUAD), out.values.dtype)
             store_rows(out.values, (panel * d + column) * lanes + lane, lanes, turned, _QUAD)
         for column in range(whole, d):
             for row in range(min(_QUAD, n - first)):

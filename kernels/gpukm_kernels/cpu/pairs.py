@@ -1,4 +1,4 @@
-"""Reference distances from rows to every centre. Lanes are centres, so the eight sums join with no shuffle."""
+"""Reference distances from rows to every centre. For narrow rows lanes are centres, so sums join with no shuffle."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import ISA
-from gpukm_kernels.cpu.memory import load, store_until
+from gpukm_kernels.cpu.memory import load, prefetch_span, store_until
 from gpukm_kernels.cpu.records import TILE
+from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import metrics
-from gpukm_kernels.cpu.vector import Vec, cast, fma, greater, splat, sqrt
+from gpukm_kernels.cpu.vector import Vec, cast, fma, greater, joined, repeat, row_totals, splat, sqrt, transposed
+from gpukm_kernels.scalar.exact import PARTS
 from gpukm_kernels.scalar.metrics import MAGNITUDE, RUN, SQUARE
 
 LANES = 4 * ISA.rows
@@ -17,6 +19,7 @@ LANES = 4 * ISA.rows
 _ROWS_A_PANEL = 64
 """Rows that pass while a panel is in cache."""
 KEY_LANES = 32
+_QUAD_LANES, _BATCH_BYTES = 4 * PARTS, 1 << 17
 
 
 def _squarer(lanes: int) -> Any:
@@ -107,3 +110,40 @@ def all_pairs(rows: Array, panels: Array, root: bool, out: Array) -> None:
                     _put(_panel_distances(rows, i, panels, panel), root, out, i * k + panel * LANES, i * k + k)
                 else:
                     _put(tile_distances(rows, i, panels, panel), root, out, i * k + panel * TILE, i * k + k)
+
+
+@inline
+def _four_rows(rows: Array, first: int, column: int) -> Vec:
+    last = len(rows) - 1
+    a, b = columns(rows, first, column), columns(rows, min(first + 1, last), column)
+    return joined((a, b, columns(rows, min(first + 2, last), column), columns(rows, min(first + 3, last), column)))
+
+
+@inline
+def _added(sums: Vec, own: Vec, centres: Array, j: int, column: int) -> Vec:
+    gap = own - repeat(columns(centres, min(j, len(centres) - 1), column), 4)
+    return fma(gap, gap, sums)
+
+
+@kernel
+def wide_pairs(rows: Array, centres: Array, root: bool, edge: Array, out: Array) -> None:
+    """The same for wide rows, four by four, with a lane for each partial sum and the centres as they are.
+
+    `edge` is [16] of the dtype of `out`, as scratch.
+    """
+    (n, k), d = out.shape, rows.shape[1]
+    batch = max(4, _BATCH_BYTES // rows.strides[0] & -4)
+    for first in range(0, n, batch):
+        for j in range(0, k, 4):
+            for i in range(first, min(first + batch, n), 4):
+                a = b = c = e = splat(0.0, _QUAD_LANES)
+                for column in range(0, d, PARTS):
+                    if not j:
+                        prefetch_span(rows, (i + 4) * d + 4 * column, _QUAD_LANES, 0)
+                    own = _four_rows(rows, i, column)
+                    a, b = _added(a, own, centres, j, column), _added(b, own, centres, j + 1, column)
+                    c, e = _added(c, own, centres, j + 2, column), _added(e, own, centres, j + 3, column)
+                squared = transposed(row_totals(joined((a, b, c, e)), PARTS), 4)
+                _put(squared, root, edge, 0, 16)
+                for row in range(min(4, n - i)):
+                    store_until(out, (i + row) * k + j, (i + row + 1) * k, load(edge, 4 * row, 4))

@@ -295,16 +295,40 @@ def _picking(vector: Vector, part: Any, picks: list[int]) -> Lowered:
 
 
 @intrinsic
-def transposed(_: Any, rows: Any) -> Lowered:
-    """[lanes][rows], from a tuple of a power of two of vectors."""
+def joined(_: Any, parts: Any) -> Lowered:
+    """A tuple of a power of two of vectors, end to end."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        matrix, half = join(builder, cgutils.unpack_tuple(builder, args[0])), rows.count * rows.dtype.lanes // 2
-        for _ in range(rows.count.bit_length() - 1):
-            matrix = shuffle(builder, matrix, matrix, (lane // 2 + lane % 2 * half for lane in range(2 * half)))
-        return matrix
+        return join(builder, cgutils.unpack_tuple(builder, args[0]))
 
-    return Vector(rows.dtype.dtype, rows.count * rows.dtype.lanes)(rows), emit
+    return Vector(parts.dtype.dtype, parts.count * parts.dtype.lanes)(parts), emit
+
+
+@primitive
+def transposed(_: Any, matrix: Any, rows: Any) -> Lowered:
+    """Of a matrix with a power of two of rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], matrix.lanes // 2
+        for _ in range(rows.literal_value.bit_length() - 1):
+            value = shuffle(builder, value, value, (lane // 2 + lane % 2 * half for lane in range(2 * half)))
+        return value
+
+    return matrix(matrix, rows), emit
+
+
+@primitive
+def row_totals(_: Any, matrix: Any, lanes: Any) -> Lowered:
+    """The `total` of each row of a float matrix [rows][lanes]."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], lanes.literal_value
+        while half := half // 2:
+            lows = [lane for lane in range(value.type.count) if not lane & half]
+            value = builder.fadd(*(shuffle(builder, value, value, (lane + up for lane in lows)) for up in (0, half)))
+        return value
+
+    return Vector(matrix.dtype, matrix.lanes // lanes.literal_value)(matrix, lanes), emit
 
 
 @primitive

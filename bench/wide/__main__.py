@@ -48,7 +48,7 @@ def measure(job, shape):
                 raise
             print(f"{name} failed on {job}, {title}: {error!r:.100}", file=sys.stderr)
             continue
-        if job in ("updates", "default fit", "mini-batch", "BisectingKMeans"):
+        if job in ("updates", "large updates", "default fit", "mini-batch", "BisectingKMeans"):
             errors[name] = contenders.sse(shape.rows[:: 1 + shape.work // 10**9], np.asarray(result)) or 1e-300
     ours = seconds.pop("gpukm")
     peer = min((name for name in seconds if name[0] != "~"), key=seconds.get, default=None)

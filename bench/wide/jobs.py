@@ -50,8 +50,7 @@ def by_module(shape, run, peers):
     return {"gpukm": lambda: run(gpukm, shape.given), **others}
 
 
-@job("updates", lambda s: s.work < 2e10)
-def _(s):
+def updates(s):
     def approximate():
         options = {"hierarchical": False, "iters": UPDATES, "sampling_fraction": 1.0, "max_points_per_cluster": s.n}
         return superkmeans.SuperKMeans(s.k, s.d, **options, early_termination=False).train(singles(s))
@@ -61,6 +60,10 @@ def _(s):
 
     others = {"faiss": lambda: contenders.LLOYD["faiss"](singles(s), s.centres, UPDATES)[0]}
     return by_module(s, run, PEERS) | others | ({"~superkmeans": approximate} if s.d >= 64 else {})
+
+
+job("updates", lambda s: s.work < 2e10)(updates)
+job("large updates", lambda s: 3e8 < s.work < 5e10)(updates)
 
 
 @job("default fit", lambda s: s.work < 1e9)

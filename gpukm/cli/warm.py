@@ -55,7 +55,7 @@ def _use_every_cpu_kernel() -> None:
     line, roles = blocks.frozen(np.array([49, 10], np.uint8)), np.zeros(1, np.int64)
     decimals.parse(line, 44, 46, roles, np.empty((1, 1)), np.empty(0, np.uint8), np.empty(2, np.int32))
     values = np.random.default_rng(0).integers(3, size=(200, 10))
-    for dtype in (np.float16, np.float32, np.float64):
+    for dtype in (np.uint8, np.float16, np.float32, np.float64):
         packed = values.astype(dtype)
         for rows in (packed, np.asfortranarray(packed), packed[:, ::2]):
             for init, metric in zip(INITS * 2, np.repeat(METRICS, len(INITS)).tolist(), strict=True):
@@ -70,6 +70,11 @@ def _use_every_cpu_kernel() -> None:
         for metric in METRICS:
             sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
             fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
+        wide = np.tile(packed, (1, 7))
+        for other in (np.float32, np.float64):
+            Predictor(wide[:3].astype(other), "euclidean", "cpu").distances(wide)
+        with gpukm.limits(n_threads=2):
+            gpukm.nearest(wide[:2], np.tile(wide, (40, 1)), backend="cpu")
         _use_other_methods(packed)
         gpukm.silhouette_score(np.tile(packed, (16, 1)), np.tile(values[:, 0], 16), backend="cpu")
 
@@ -81,7 +86,7 @@ def _use_other_methods(rows: np.ndarray) -> None:
     for name in ("kmedians", "fuzzy", "bisecting", "pca"):
         fit(name, rows, 3)
     for linkage in ("ward", "single", "average", "centroid"):
-        fit("agglomerative", rows, 3, linkage)
+        fit("agglomerative", np.tile(rows, (8, 1)), 3, linkage)
     for given in (rows, rows[:, :2]):
         fit("dbscan", given, 3, weights=np.ones(len(rows)))
     fit("optics", rows)

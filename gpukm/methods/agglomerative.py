@@ -14,10 +14,11 @@ from gpukm.sources import Array
 from gpukm_kernels.cpu import chain, forest
 
 LINKAGES = "ward", "single", "complete", "average", "centroid"
-_ON_MATRIX = {"complete": chain.COMPLETE, "average": chain.AVERAGE, "ward": chain.WARD}
+_ON_MATRIX = {"single": chain.SINGLE, "complete": chain.COMPLETE, "average": chain.AVERAGE, "ward": chain.WARD}
 MERGES_A_CALL = 1024
 SMALL_ROWS, ROWS_A_COLUMN = 1500, 4
-"""With no more rows than either, Ward's matrix is about as small as the data, and faster than its rounds."""
+"""With no more rows than either, Ward's matrix is about as small as the data, and faster than its rounds. So is single
+linkage's, with half the first."""
 
 
 class Hierarchy(NamedTuple):
@@ -87,10 +88,10 @@ def _merges(rows: Any, method: str, metric: str, p: float, backend: str, name: s
     job.dtype = np.float64
     if job.shape[0] < 2:
         raise ValueError("a hierarchy needs at least 2 rows, and X has 1 sample")
-    if method == "single":
+    if method == "single" and job.shape[0] > SMALL_ROWS // 2:
         edges, keys = job.run(lambda backend: spanning_tree(job, backend))
         heights = job.from_keys(keys)
-    elif method in ("complete", "average") or (method, metric) == ("ward", "precomputed"):
+    elif method in ("single", "complete", "average") or (method, metric) == ("ward", "precomputed"):
         edges, heights = _by_matrix(job, method)
     elif not (metric in ("euclidean", "l2") or (metric, p) == ("minkowski", 2)):
         raise ValueError(f"{name}={method!r} needs rows and the Euclidean metric, not {metric!r}: use 'average'")

@@ -62,7 +62,7 @@ def fit(
             return *_randomised(*_sparse_products(rows), d, count, seed), backend.name
         moments = _Moments(CpuBackend() if isinstance(rows, SparseRows) else backend, placed)
         if solver == "full":
-            return *moments.by_svd(), backend.name
+            return *moments.by_svd(count), backend.name
         while True:
             found = (
                 _randomised(*moments.products(), d, count, seed)
@@ -138,16 +138,18 @@ class _Moments:
             )
         return squares[::-1], axes.T[::-1], max(0.0, scatter.trace()), self._origin + shift
 
-    def by_svd(self) -> Found:
+    def by_svd(self, count: int) -> Found:
         rows = self._backend.convert(self._source.values, PLAIN)
         checks.check_total(checks.largest_in(Block(0, rows, None)), self._d, self._n)
         moved = rows - self._origin
         moved -= (shift := moved.mean(axis=0))
-        if self._d > self._n:  # LAPACK is faster on a tall matrix.
-            axes, values, _ = np.linalg.svd(moved.T, full_matrices=False)
-            return values**2, axes.T, float((values**2).sum()), self._origin + shift
+        total = float(np.vdot(moved, moved))
+        if self._d > self._n > count:  # The rows' own products are few, and enough unless a component is very faint.
+            squares, mixtures = (found[..., : -count - 1 : -1] for found in np.linalg.eigh(moved @ moved.T))
+            if squares[-1] > 1e-7 * squares[0]:
+                return squares, mixtures.T @ moved / np.sqrt(squares)[:, None], total, self._origin + shift
         _, values, axes = np.linalg.svd(moved, full_matrices=False)
-        return values**2, axes, float((values**2).sum()), self._origin + shift
+        return values**2, axes, total, self._origin + shift
 
     def products(self) -> tuple[Callable[[Array], Array], Callable[[], tuple[float, Array]]]:
         """The scatter matrix times some columns; and once that has been called, its trace and the mean."""

@@ -115,10 +115,11 @@ def test_a_matrix_that_cannot_fit_is_refused(method):
         gpukm.linkage(np.zeros((80_000, 2)), method)
 
 
-def test_ward_of_few_rows(monkeypatch):
+@pytest.mark.parametrize("method", ["ward", "single"])
+def test_few_rows_go_by_their_matrix(method, monkeypatch):
     monkeypatch.undo()
-    assert_same_tree(gpukm.linkage(X, "ward"), hierarchy.linkage(X, "ward"))
-    assert gpukm.linkage(np.eye(300), "ward")[:, 2] == pytest.approx(np.sqrt(2))
+    assert_same_tree(gpukm.linkage(X, method), hierarchy.linkage(X, method))
+    assert gpukm.linkage(np.eye(300), method)[:, 2] == pytest.approx(np.sqrt(2))
 
 
 def test_given_distances_may_be_negative_by_rounding():

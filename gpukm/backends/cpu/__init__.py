@@ -16,10 +16,13 @@ from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import algebra, baskets, draws, packing, reference, silhouette, sums
+from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.scalar.exact import PARTS
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+DIVIDED_TOGETHER = 1 << 16
 
 
 class CpuBackend:
@@ -152,7 +155,7 @@ class CpuBackend:
         )
 
     def add_terms(self, terms: Array, labels: Array, grid: Grid, words: Array) -> None:
-        sums.add_terms(terms, labels, grid.units[0], grid.bits, grid.splitters, words[0])
+        sums.add_terms(terms, labels, grid.units[0], grid.bits, grid.splitters, np.empty((TILE, 4), np.int64), words[0])
 
     def column_ends(self, rows: Array, weights: Array | None) -> Array | None:
         """Minus each column's least value, and its greatest, where there is weight. None if any is not finite."""
@@ -161,8 +164,9 @@ class CpuBackend:
 
     def divide(self, words: Array, d: int, grid: Grid, single: bool) -> tuple[Array, int]:
         """Correctly rounded means, with NaN where a sum has no weight or is too close to call, and how many rows do."""
-        out = np.empty((len(words), d))
-        return out, sums.divide(words, grid.splitters, single, out)
+        out, size = np.empty((len(words), d)), max(1, DIVIDED_TOGETHER // d)
+        parts = [slice(start, start + size) for start in range(0, len(words), size)]
+        return out, sum(self.each(lambda part: sums.divide(words[part], grid.splitters, single, out[part]), parts))
 
     def uniforms(self, key: int, block: Block) -> Array:
         return self.uniforms_at(key, np.arange(block.start, block.stop, dtype=np.int64))

@@ -93,6 +93,11 @@ class CpuIndex:
     def coded(self, block: Block) -> Coded:
         return self._coded.get(block.start) or self._encode(block, empty_codes(len(block.values), self.d))[0]
 
+    def converted_if_read(self, block: Block, is_read: bool) -> Block:
+        """A pass that reads all of a block, as it must if there are no codes, need convert it only once."""
+        is_dense = isinstance(block.values, np.ndarray) and (is_read or block.start not in self._coded)
+        return block._replace(values=blocks.convert(block.values, PLAIN)) if is_dense else block
+
     def _encode(self, block: Block, codes: Codes) -> tuple[Coded, Extent]:
         rows = blocks.convert(block.values, self.space)
         residual, smallest, largest = coding.encode(rows, self.frame, codes, framing_scratch(self.frame))

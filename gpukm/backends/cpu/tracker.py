@@ -51,6 +51,7 @@ class CpuTracker:
 
     def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> None:
         index, first = self._index, self._passes == 1
+        block = index.converted_if_read(block, first)
         kept = self._bounds.get(block.start)
         bounds = kept or empty_bounds(self._slots[index.spans[block.start]], groups=1)
         if first:

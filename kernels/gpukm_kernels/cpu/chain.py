@@ -12,7 +12,7 @@ from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import load, load_until, store_until, trailing_zeros
 from gpukm_kernels.cpu.vector import Vec, bits, greater, iota, least, lesser, splat, sqrt, total, where
 
-COMPLETE, AVERAGE, WARD = range(3)
+SINGLE, COMPLETE, AVERAGE, WARD = range(4)
 _LANES = 32
 
 
@@ -28,6 +28,8 @@ class Merges(NamedTuple):
 def _merged(method: int, to_a: Vec, to_b: Vec, merges: Merges, at: int, size: Vec) -> Vec:
     """From a cluster of this size to the one that merge `at` makes (G. Lance and W. Williams, 1967)."""
     a, b, between = merges.sizes[at, 0], merges.sizes[at, 1], merges.heights[at]
+    if method == SINGLE:
+        return where(greater(to_a, to_b) < np.inf, lesser(to_a, to_b), np.inf)
     if method == COMPLETE:
         return greater(to_a, to_b)
     if method == AVERAGE:

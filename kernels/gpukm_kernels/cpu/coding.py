@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, load_until, prefetch_span, store, store_until
+from gpukm_kernels.cpu.memory import load, load_rows, load_until, prefetch_span, store, store_rows, store_until
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.shared import error
@@ -13,14 +13,14 @@ from gpukm_kernels.cpu.vector import (
     cast,
     greater,
     greatest,
-    lane_part,
     least,
     lesser,
     magnitude,
     multiply_add,
-    quad_part,
+    row_totals,
     splat,
     sqrt,
+    transposed,
     view,
     where,
 )
@@ -30,7 +30,7 @@ _ROUNDER = 1.5 * 2**23
 _ROUNDER_BITS = int(np.float32(_ROUNDER).view(np.int32))
 """Adding `_ROUNDER` to a float32 leaves the nearest integer in its low bits."""
 _WORD = min(DEPTH, 2)
-_SQUARE = TILE * TILE
+_SQUARE, _QUADS, _WIDEST_ACROSS = TILE * TILE, 4 * TILE, 12
 _READ_AHEAD = 4096
 """Bytes. The processor's own prefetcher stalls while a batch of rows is being rounded."""
 
@@ -41,12 +41,90 @@ def encoding_scratch(frame: Frame) -> int:
 
 
 @inline
-def _row_totals(matrix: Vec) -> Vec:
-    """[TILE][TILE] to [TILE]."""
-    eights = lane_part(matrix, 0) + lane_part(matrix, 1)
-    fours = lane_part(eights, 0) + lane_part(eights, 1)
-    twos = quad_part(fours, 0) + quad_part(fours, 1)
-    return quad_part(twos, 0) + quad_part(twos, 1)
+def _framed(values: Vec, origin: Vec, unit: float) -> Vec:
+    return lesser(greater(cast((cast(values, np.float64) - origin) * unit, np.float32), -BOX), BOX)
+
+
+@inline
+def _widened(values: Vec, smallest: Vec, largest: Vec) -> tuple[Vec, Vec]:
+    sizes = lesser(magnitude(values), np.inf)
+    return where(sizes > 0, lesser(sizes, smallest), smallest), greater(sizes, largest)
+
+
+@inline
+def _scale(squares: Vec) -> Vec:
+    return greater(sqrt(squares) * (1 / CODE_LENGTH), SMALLEST_SCALE)
+
+
+@inline
+def _rounded(exact: Vec, squares: Vec, lengths: Vec) -> tuple[Vec, Vec, Vec]:
+    """The int32 code, and the sums of the squares of its residual and of itself."""
+    shifted = exact + _ROUNDER
+    residual, code = exact - (shifted - _ROUNDER), view(shifted, np.int32) - _ROUNDER_BITS
+    return code, multiply_add(residual, residual, squares), lengths + code * code
+
+
+@inline
+def _encode_across(
+    rows: Array, first: int, frame: Frame, codes: Codes, scratch: Array, smallest: Vec, largest: Vec
+) -> tuple[Vec, Vec, Vec, Vec, Vec]:
+    """For narrow rows, with a lane for each. Returns what `_encode_along` does."""
+    d, width, zeros = rows.shape[1], codes.values.shape[1], splat(np.float32(0), TILE)
+    turned, squares, lengths = scratch[_SQUARE:].view(rows.dtype), zeros, view(zeros, np.int32)
+    for quad in range(0, d, 4):
+        store(turned, 0, transposed(load_rows(rows, first * d + quad, d, TILE, 4), TILE))
+        for column in range(quad, min(quad + 4, d)):
+            values = load(turned, (column - quad) * TILE, TILE)
+            smallest, largest = _widened(values, smallest, largest)
+            framed = _framed(values, frame.origin[column], frame.unit)
+            store(scratch, column * TILE, framed)
+            squares = multiply_add(framed, framed, squares)
+    scale, squares = _scale(squares), zeros
+    for column in range(width):
+        exact = load(scratch, column * TILE, TILE) * (1 / scale) if column < d else zeros
+        code, squares, lengths = _rounded(exact, squares, lengths)
+        store(scratch, column * TILE, view(code, np.float32))
+    for quad in range(0, width, 4):
+        columns = cast(view(load(scratch, quad * TILE, _QUADS), np.int32), np.int16)
+        store_rows(codes.values, first * width + quad, width, transposed(columns, 4), 4)
+    return scale, squares, lengths, smallest, largest
+
+
+@inline
+def _encode_along(
+    rows: Array, first: int, frame: Frame, codes: Codes, scratch: Array, smallest: Vec, largest: Vec
+) -> tuple[Vec, Vec, Vec, Vec, Vec]:
+    """Returns the rows' scales, their residuals' and codes' squared lengths, and the ends of the magnitudes so far."""
+    d, width, stride, count = rows.shape[1], codes.values.shape[1], len(frame.origin), min(TILE, len(rows) - first)
+    float_sums, integer_sums = TILE * stride, TILE * stride + _SQUARE  # In the scratch, after the framed rows.
+    zeros = splat(np.float32(0), TILE)
+    for i in range(count, TILE):
+        store(scratch, float_sums + i * TILE, zeros)
+        store(scratch, integer_sums + i * TILE, zeros)
+
+    for i in range(count):
+        start, squares = (first + i) * d, zeros
+        for column in range(0, d, TILE):
+            prefetch_span(rows, start + column, TILE, _READ_AHEAD)
+            values = load_until(rows, start + column, start + d, TILE)
+            smallest, largest = _widened(values, smallest, largest)
+            framed = _framed(values, load(frame.origin, column, TILE), frame.unit)
+            store(scratch, i * stride + column, framed)
+            squares = multiply_add(framed, framed, squares)
+        store(scratch, float_sums + i * TILE, squares)
+    scale = _scale(row_totals(load(scratch, float_sums, _SQUARE), TILE))
+    store(codes.norm, first, 1 / scale)  # Borrowed until the norms are known.
+
+    for i in range(count):
+        start, inverse = (first + i) * width, codes.norm[np.uint64(first + i)]
+        squares, lengths = zeros, view(zeros, np.int32)
+        for column in range(0, d, TILE):
+            code, squares, lengths = _rounded(load(scratch, i * stride + column, TILE) * inverse, squares, lengths)
+            store_until(codes.values, start + column, start + width, cast(code, np.int16))
+        store(scratch, float_sums + i * TILE, squares)
+        store(scratch, integer_sums + i * TILE, view(lengths, np.float32))
+    lengths = row_totals(view(load(scratch, integer_sums, _SQUARE), np.int32), TILE)
+    return scale, row_totals(load(scratch, float_sums, _SQUARE), TILE), lengths, smallest, largest
 
 
 @kernel
@@ -56,48 +134,16 @@ def encode(rows: Array, frame: Frame, codes: Codes, scratch: Array) -> tuple[flo
     Returns the length of the longest rounding residual, in units of its row's scale, and the smallest and largest
     magnitude among the non-zero values. The largest is infinite if any value is not finite.
     """
-    n, d = rows.shape
-    width, stride = codes.values.shape[1], len(frame.origin)
-    float_sums, integer_sums = TILE * stride, TILE * stride + _SQUARE  # In the scratch, after the framed rows.
     smallest, largest = cast(splat(np.inf, TILE), rows.dtype), cast(splat(0.0, TILE), rows.dtype)
-    zeros = worst = splat(np.float32(0), TILE)
-    for first in range(0, n, TILE):
-        count = min(TILE, n - first)
-        for i in range(count, TILE):
-            store(scratch, float_sums + i * TILE, zeros)
-            store(scratch, integer_sums + i * TILE, zeros)
-
-        for i in range(count):
-            start, squares = (first + i) * d, zeros
-            for column in range(0, d, TILE):
-                prefetch_span(rows, start + column, TILE, _READ_AHEAD)
-                values = load_until(rows, start + column, start + d, TILE)
-                sizes = lesser(magnitude(values), np.inf)
-                smallest, largest = where(sizes > 0, lesser(sizes, smallest), smallest), greater(sizes, largest)
-                framed = cast((cast(values, np.float64) - load(frame.origin, column, TILE)) * frame.unit, np.float32)
-                framed = lesser(greater(framed, -BOX), BOX)
-                store(scratch, i * stride + column, framed)
-                squares = multiply_add(framed, framed, squares)
-            store(scratch, float_sums + i * TILE, squares)
-        scale = greater(sqrt(_row_totals(load(scratch, float_sums, _SQUARE))) * (1 / CODE_LENGTH), SMALLEST_SCALE)
+    worst, width = splat(np.float32(0), TILE), codes.values.shape[1]
+    for first in range(0, len(rows), TILE):
+        if width <= _WIDEST_ACROSS and not width % 4 and first + TILE + 3 <= len(rows):  # It reads past its rows.
+            found = _encode_across(rows, first, frame, codes, scratch, smallest, largest)
+        else:
+            found = _encode_along(rows, first, frame, codes, scratch, smallest, largest)
+        scale, squares, lengths, smallest, largest = found
+        worst = greater(worst, squares)
         store(codes.scale, first, scale)
-        store(codes.norm, first, 1 / scale)  # Borrowed until the norms are known.
-
-        for i in range(count):
-            start, inverse = (first + i) * width, codes.norm[np.uint64(first + i)]
-            squares, lengths = zeros, view(zeros, np.int32)
-            for column in range(0, d, TILE):
-                exact = load(scratch, i * stride + column, TILE) * inverse
-                shifted = exact + _ROUNDER
-                residual = exact - (shifted - _ROUNDER)
-                squares = multiply_add(residual, residual, squares)
-                code = view(shifted, np.int32) - _ROUNDER_BITS
-                lengths += code * code
-                store_until(codes.values, start + column, start + width, cast(code, np.int16))
-            store(scratch, float_sums + i * TILE, squares)
-            store(scratch, integer_sums + i * TILE, view(lengths, np.float32))
-        worst = greater(worst, _row_totals(load(scratch, float_sums, _SQUARE)))
-        lengths = _row_totals(view(load(scratch, integer_sums, _SQUARE), np.int32))
         store(codes.norm, first, cast(lengths, np.float32) * scale * scale)
     return np.sqrt(np.float64(greatest(worst))), np.float64(least(smallest)), np.float64(greatest(largest))
 

@@ -58,6 +58,19 @@ def load_across(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Lower
 
 
 @primitive
+def load_rows(_: Any, array: Any, index: Any, stride: Any, count: Any, lanes: Any) -> Lowered:
+    """[count][lanes], from rows that are `stride` elements apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, row = address(context, builder, array, *args[:2]), Vector(array.dtype, lanes.literal_value)
+        starts = (builder.gep(pointer, [builder.mul(args[2], cgutils.intp_t(at))]) for at in range(count.literal_value))
+        return join(builder, [read(builder, start, context.get_value_type(row)) for start in starts])
+
+    matrix = Vector(array.dtype, count.literal_value * lanes.literal_value)
+    return matrix(array, types.intp, types.intp, count, lanes), emit
+
+
+@primitive
 def store_rows(_: Any, array: Any, index: Any, stride: Any, matrix: Any, lanes: Any) -> Lowered:
     """Store the rows of a matrix [rows][lanes], `stride` elements apart."""
 

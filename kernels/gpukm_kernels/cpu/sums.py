@@ -3,10 +3,11 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import CACHE_LINE, load, prefetch_rows, store, store_until
+from gpukm_kernels.cpu.memory import CACHE_LINE, load, load_until, prefetch_rows, store, store_until
+from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import Vec, bits, cast, iota, splat, total, view, where
+from gpukm_kernels.cpu.vector import Vec, bits, cast, greatest, iota, joined, magnitude, splat, transposed, view, where
 from gpukm_kernels.scalar.exact import PARTS
 
 _READ_AHEAD = 4096
@@ -75,18 +76,27 @@ def move(
 
 
 @kernel
-def add_terms(terms: Array, labels: Array, lowest: int, word_bits: int, splitters: Array, sums: Array) -> None:
-    """Add each non-negative term to sums[label], which is int64 [words]."""
-    for i in range(len(terms)):
-        rest, label = splat(terms[i], 1), np.uint64(labels[i])
-        word = exact.top_word(total(view(rest, np.int64)), lowest, word_bits, len(splitters))
-        while True:
-            for _ in range(3):  # Enough for any term unless words are very short, and it spares a branch.
-                units, rest = exact.split(rest, splat(splitters[np.uint64(word)], 1))
-                sums[label, np.uint64(word)] += total(units)
-                word = max(word - 1, 0)
-            if not abs(total(rest)) > 0:
-                break
+def add_terms(
+    terms: Array, labels: Array, lowest: int, word_bits: int, splitters: Array, parts: Array, sums: Array
+) -> None:
+    """Add each non-negative term to sums[label], which is int64 [words]. There are at least four words.
+
+    `parts` is int64 [TILE][4], as scratch.
+    """
+    for first in range(0, len(terms), TILE):
+        rest = load_until(terms, first, len(terms), TILE)
+        word = exact.top_word(greatest(view(rest, np.int64)), lowest, word_bits, len(splitters))
+        while word >= 0 and bits(magnitude(rest) > 0):
+            word = max(word, 3)
+            e, rest = exact.split(rest, splat(splitters[word], TILE))
+            c, rest = exact.split(rest, splat(splitters[word - 1], TILE))
+            b, rest = exact.split(rest, splat(splitters[word - 2], TILE))
+            a, rest = exact.split(rest, splat(splitters[word - 3], TILE))
+            store(parts, 0, transposed(joined((a, b, c, e)), 4))
+            for lane in range(min(TILE, len(terms) - first)):
+                place = labels[np.uint64(first + lane)] * sums.shape[1] + word - 3
+                store(sums, place, load(sums, place, 4) + load(parts, 4 * lane, 4))
+            word -= 4
 
 
 @kernel

@@ -319,13 +319,13 @@ def transposed(_: Any, matrix: Any, rows: Any) -> Lowered:
 
 @primitive
 def row_totals(_: Any, matrix: Any, lanes: Any) -> Lowered:
-    """The `total` of each row of a float matrix [rows][lanes]."""
+    """The `total` of each row of a matrix [rows][lanes]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], lanes.literal_value
+        value, half, add = args[0], lanes.literal_value, builder.fadd if _is_float(matrix) else builder.add
         while half := half // 2:
             lows = [lane for lane in range(value.type.count) if not lane & half]
-            value = builder.fadd(*(shuffle(builder, value, value, (lane + up for lane in lows)) for up in (0, half)))
+            value = add(*(shuffle(builder, value, value, (lane + up for lane in lows)) for up in (0, half)))
         return value
 
     return Vector(matrix.dtype, matrix.lanes // lanes.literal_value)(matrix, lanes), emit

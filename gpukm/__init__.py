@@ -8,16 +8,16 @@ from gpukm.resources import limits
 if TYPE_CHECKING:
     from gpukm.choosing import NoClearK
     from gpukm.distances import nearest, pairwise_distances, pairwise_distances_chunked
+    from gpukm.estimators.kmeans import KMeans
     from gpukm.estimators.loading import load
+    from gpukm.estimators.minibatch import MiniBatchKMeans
     from gpukm.estimators.projections import PCA, Isomap
     from gpukm.estimators.prototypes import BisectingKMeans, FuzzyCMeans, KMedians, KMedoids
     from gpukm.estimators.shapes import DBSCAN, OPTICS, AgglomerativeClustering
     from gpukm.fitting import Step
-    from gpukm.kmeans import KMeans
     from gpukm.methods.agglomerative import linkage
     from gpukm.methods.itemsets import Itemset, apriori
     from gpukm.methods.rules import Rule, association_rules
-    from gpukm.minibatch import MiniBatchKMeans
     from gpukm.reading import read
     from gpukm.scores import Clusters, calinski_harabasz_score, davies_bouldin_score, describe_clusters
     from gpukm.silhouette import silhouette_samples, silhouette_score
@@ -62,16 +62,16 @@ __all__ = [
 _MODULES = {
     "choosing": ["NoClearK"],
     "distances": ["nearest", "pairwise_distances", "pairwise_distances_chunked"],
-    "fitting": ["Step"],
-    "kmeans": ["KMeans"],
+    "estimators.kmeans": ["KMeans"],
     "estimators.loading": ["load"],
+    "estimators.minibatch": ["MiniBatchKMeans"],
     "estimators.projections": ["Isomap", "PCA"],
     "estimators.prototypes": ["BisectingKMeans", "FuzzyCMeans", "KMedians", "KMedoids"],
     "estimators.shapes": ["AgglomerativeClustering", "DBSCAN", "OPTICS"],
+    "fitting": ["Step"],
     "methods.agglomerative": ["linkage"],
     "methods.itemsets": ["Itemset", "apriori"],
     "methods.rules": ["Rule", "association_rules"],
-    "minibatch": ["MiniBatchKMeans"],
     "reading": ["read"],
     "scores": ["Clusters", "calinski_harabasz_score", "davies_bouldin_score", "describe_clusters"],
     "silhouette": ["silhouette_samples", "silhouette_score"],

@@ -1,4 +1,4 @@
-"""Reading a user's arrays, and writing results so that a failure leaves the earlier ones whole."""
+"""Writing results so that a failure leaves the earlier ones whole."""
 
 import os
 import uuid
@@ -6,26 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
-from gpukm.sources import Array
-
 Writer = Callable[[BinaryIO], object]
-
-
-def read_array(path: Path) -> Array:
-    """Map an .npy file into memory."""
-    try:
-        array = np.lib.format.open_memmap(path, "r")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror if error.filename else "it is not a regular file", path) from error
-    except Exception as error:
-        cause = str(error)
-        cause = "it is truncated" if "file size" in cause else "it has no .npy header" if "magic" in cause else cause
-        raise ValueError(f"{path} is not a readable .npy array of numbers: {cause}") from error
-    if extra := path.stat().st_size - array.offset - array.nbytes:
-        raise ValueError(f"{path} has {extra:,} bytes after its first array: save all the rows as one array")
-    return array
 
 
 def check_writable(folder: Path) -> None:

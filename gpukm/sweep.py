@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpukm import reducers, sweeping
-from gpukm.centres import training_data
 from gpukm.checkpoints import Checkpoint
+from gpukm.estimators.centres import training_data
+from gpukm.estimators.kmeans import KMeans, unfitted
 from gpukm.fitting import Fit
-from gpukm.kmeans import KMeans, unfitted
 from gpukm.prediction import Predictor
 from gpukm.reading.data import Data
 from gpukm.settings import Settings

@@ -17,6 +17,7 @@ from gpukm.backends.cuda.device import Device, DeviceFull
 from gpukm.backends.seam import Backend
 from gpukm.cli import bench_jobs
 from gpukm.cli.results import Summary, check_output
+from gpukm.reading.arrays import mapped
 from gpukm.settings import Settings, check_count
 from gpukm.sources import Array, Source
 
@@ -30,11 +31,7 @@ def bench(args: Namespace) -> tuple[Summary, str]:
     for name in ("k", "rows", "columns", "updates", "repeats"):
         check_count(name, getattr(args, name))
     check_output(args.output, [RESULTS, PLOT], [args.data])
-    rows = (
-        checks.as_rows(files.read_array(args.data), str(args.data))
-        if args.data
-        else _generated(args.rows, args.columns)
-    )
+    rows = checks.as_rows(mapped(args.data), str(args.data)) if args.data else _generated(args.rows, args.columns)
     if args.k > len(rows):
         raise ValueError(f"k is {args.k}, which is more than the {len(rows)} rows")
     trial = _Trial(rows[np.random.default_rng(0).choice(len(rows), args.k, replace=False)], args.updates, args.repeats)

@@ -9,10 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from gpukm import anomalies, files, fitting, model, sweeping
+from gpukm import anomalies, fitting, model, sweeping
 from gpukm.choosing import Curve
 from gpukm.cli import methods, results, rows, stopping
 from gpukm.cli.results import CENTRES, LABELS, MODEL, REPORT, SUMMARY, TABLES, Summary
+from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.settings import INITS, Settings, check_count
 from gpukm.sources import Source
@@ -42,7 +43,7 @@ def fit(args: Namespace) -> tuple[Summary, str]:
         data = rows.read(args, [LABELS, MODEL, REPORT, SUMMARY, CENTRES, *TABLES], start)
         with data.in_use():
             source, began = (
-                data.source(args.weights and files.read_array(args.weights), args.reducer),
+                data.source(args.weights and arrays.mapped(args.weights), args.reducer),
                 time.perf_counter(),
             )
             settings = _scaled(settings, args, data, start)
@@ -73,7 +74,7 @@ def sweep(args: Namespace) -> tuple[Summary, str]:
         data = rows.read(args, [REPORT, SUMMARY, *names.values()])
         with data.in_use():
             source, began = (
-                data.source(args.weights and files.read_array(args.weights), args.reducer),
+                data.source(args.weights and arrays.mapped(args.weights), args.reducer),
                 time.perf_counter(),
             )
             settings = _scaled(settings, args, data)

@@ -8,10 +8,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpukm import checks, files, pairings, reading
+from gpukm import checks, pairings, reading
 from gpukm.cli import results
 from gpukm.cli.results import Summary
 from gpukm.distances import chunks
+from gpukm.reading import arrays
 from gpukm.reading.options import Options
 
 
@@ -45,7 +46,7 @@ def _read(path: Path, metric: str) -> Any:
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text: {error}") from error
     if path.suffix == ".npy":
-        array = files.read_array(path)
+        array = arrays.mapped(path)
         return array if metric in ("levenshtein", "hamming") else checks.as_rows(array, str(path))
     data = reading.read_files(path, Options())
     sys.stderr.writelines(f"{note}\n" for note in data.notes)

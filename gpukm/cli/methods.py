@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import anomalies, files, methods, portraits, scaling
+from gpukm import anomalies, methods, portraits, scaling
 from gpukm.cli import results, rows
 from gpukm.cli.results import ARRAYS, CENTRES, LABELS, MODEL, REPORT, SUMMARY, TABLES, Summary
 from gpukm.methods import guides
+from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.settings import Settings
 from gpukm.sources import Array
@@ -64,7 +65,7 @@ def fit(args: Namespace) -> tuple[Summary, str]:
     is_scaled = data.has_units and args.metric not in _UNSCALED_METRICS and not _DISTANCES & set(given)
     scale = rows.scale(args, "auto" if is_scaled else None)
     with data.in_use():
-        source, began = data.source(args.weights and files.read_array(args.weights)), time.perf_counter()
+        source, began = data.source(args.weights and arrays.mapped(args.weights)), time.perf_counter()
         settings = Settings(1, metric="cosine" if args.metric == "cosine" else "euclidean", scale=scale, backend="cpu")
         space = scaling.space_for(source, settings)
         given |= {"weights": source.weights} if args.weights else {}

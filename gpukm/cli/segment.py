@@ -10,9 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, files, fitting
+from gpukm import checks, fitting
 from gpukm.cli import results
 from gpukm.cli.results import Summary
+from gpukm.reading import arrays
 from gpukm.settings import Settings
 from gpukm.sources import Array, Source
 
@@ -84,7 +85,7 @@ def read_picture(path: Path) -> Picture:
 
 
 def _read_intensities(path: Path) -> Picture:
-    array = files.read_array(path)
+    array = arrays.mapped(path)
     if array.ndim not in (2, 3):
         raise ValueError(f"{path} must be an array of intensities in 2 or 3 dimensions, not of shape {array.shape}")
     return Picture(checks.as_rows(array.reshape(-1, 1), str(path)).reshape(*array.shape, 1))

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators for `gpukm.methods`. They hold parameters and attributes, and compute nothing."""
+"""The scikit-learn estimators. They hold parameters and attributes, and leave the work to other modules."""

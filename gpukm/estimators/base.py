@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from gpukm import exchange, files, inputs, methods, scaling, texts
-from gpukm.centres import check_features, training_data
+from gpukm.estimators.centres import check_features, training_data
 from gpukm.methods import guides
 from gpukm.reading.data import Data
 from gpukm.sources import Array

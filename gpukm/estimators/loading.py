@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
+from gpukm.estimators.kmeans import unfitted
 from gpukm.estimators.prototypes import BisectingKMeans, FuzzyCMeans, KMedians, KMedoids
 from gpukm.estimators.shapes import DBSCAN
-from gpukm.kmeans import unfitted
 from gpukm.methods import guides
 
 

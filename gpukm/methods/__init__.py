@@ -1,6 +1,6 @@
 """The methods beside K-means, one to a module. None imports scikit-learn: `gpukm.estimators` wraps them.
 
-A clustering method has `fit(rows, **parameters)`, which returns a record whose fields become the estimator's
+One that is in `CLUSTERING` has `fit(rows, **parameters)`, which returns a record whose fields become the estimator's
 attributes. If it can label new rows, the record has a `guide`, and the module has `label(guide, rows, backend)`.
 """
 

@@ -8,8 +8,8 @@ from gpukm.randomness import Stream
 from gpukm.settings import Settings
 from gpukm.sources import Array
 
-SHARED_UPDATES = 6
-"""After so many, only the best restart goes on."""
+SHARED_UPDATES, TRIED_ROWS = 6, 1024
+"""The restarts make so many updates on about so many rows. Then the best goes on, with all."""
 
 
 class Part(NamedTuple):
@@ -54,30 +54,31 @@ class Halver:
     def _sides(self, part: Part) -> list[Array]:
         """Whether each row is nearer the second of two centres, and those."""
         settings, (values, origin, squares), weights = self._settings, self._moved(part.rows), self._weights[part.rows]
-        first = self._drawn(values, np.tile(weights, (int(settings.n_init), 1)))
-        gaps = (squares - 2 * first @ values.T + np.einsum("ij,ij->i", first, first)[:, None]).clip(0)
-        second, total = (
-            self._drawn(values, weights * (gaps if settings.init == "k-means++" else gaps > 0)),
-            weights @ values,
+        limit, tried = settings.tol * part.sse / part.weight / values.shape[1], np.arange(len(weights))
+        if len(weights) > 2 * TRIED_ROWS:  # With the farthest, so that they are not all the same.
+            tried = np.append(tried[:: len(weights) // TRIED_ROWS], squares.argmax())
+        some, first = values[tried], self._drawn(values[tried], np.tile(weights[tried], (int(settings.n_init), 1)))
+        gaps = (squares[tried] - 2 * first @ some.T + np.einsum("ij,ij->i", first, first)[:, None]).clip(0)
+        second = self._drawn(some, weights[tried] * (gaps if settings.init == "k-means++" else gaps > 0))
+        _, starts, gains = self._run(
+            some, weights[tried], np.array([first, second]), min(SHARED_UPDATES, settings.max_iter), limit
         )
-        for update in range(1, settings.max_iter + 1):
-            across, centres = second - first, np.array([first, second])
-            sides = across @ values.T > np.einsum("ij,ij->i", across, first + second)[:, None] / 2
+        sides, centres, _ = self._run(values, weights, starts[:, [gains.argmax()]], settings.max_iter, limit)
+        return [sides[0], *(origin + centres[:, 0])]
+
+    def _run(self, values: Any, weights: Array, means: Array, most: int, limit: float) -> tuple[Array, Array, Array]:
+        """From pairs of centres [2][restarts][d]: each one's last sides, the centres that gave them, and their gain."""
+        total, whole, updates = weights @ values, weights.sum(), 0
+        while True:
+            centres, across, updates = means, means[1] - means[0], updates + 1
+            sides = across @ values.T > np.einsum("ij,kij->i", across, centres)[:, None] / 2
             pulls = sides * weights
             sums, weight = pulls @ values, pulls.sum(axis=1, keepdims=True)
-            rest = part.weight - weight
-            means = (total - sums) / np.where(rest > 0, rest, np.inf), sums / np.where(weight > 0, weight, np.inf)
-            shifts, (first, second) = ((means[0] - first) ** 2 + (means[1] - second) ** 2).sum(axis=1), means
-            has_settled = (
-                shifts.max() <= settings.tol * part.sse / part.weight / values.shape[1] or update == settings.max_iter
-            )
-            if len(first) > 1 and (has_settled or update == SHARED_UPDATES):
-                best = [(weight * rest * (second - first) ** 2).sum(axis=1).argmax()]
-                first, second, sides, centres = first[best], second[best], sides[best], centres[:, best]
-            if has_settled:
-                break
-        self.n_iter = max(self.n_iter, update)
-        return [sides[0], *(origin + centres[:, 0])]
+            shares = np.array([whole - weight, weight])
+            means = np.array([total - sums, sums]) / np.where(shares > 0, shares, np.inf)
+            if updates == most or ((means - centres) ** 2).sum(axis=(0, 2)).max() <= limit:
+                self.n_iter = max(self.n_iter, updates)
+                return sides, centres, (shares[0] * shares[1] * (means[1] - means[0]) ** 2).sum(axis=1)
 
     def _drawn(self, values: Any, chances: Array) -> Array:
         """A row for each row of chances."""

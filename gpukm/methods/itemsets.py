@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukm import baskets as basket_forms
 from gpukm import resources, selection
 from gpukm.backends.cpu import blocks
 from gpukm.backends.seam import Backend
-from gpukm.methods import baskets as basket_forms
 from gpukm.settings import BACKENDS, check_choice, check_count, check_number
 from gpukm.sources import Array, Source
 from gpukm_kernels.cpu.baskets import WORDS

@@ -11,7 +11,7 @@ import scipy.linalg
 from gpukm import checks, resources, selection
 from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.seam import Backend
-from gpukm.methods import passes
+from gpukm.methods import krylov, passes
 from gpukm.randomness import Stream, resolve_seed
 from gpukm.settings import BACKENDS, check_choice, check_count
 from gpukm.sources import PLAIN, Array, Block, Source, is_single
@@ -20,8 +20,6 @@ from gpukm.sparse import SparseRows
 SOLVERS = "auto", "covariance_eigh", "full", "randomized", "arpack"
 SAMPLE_ROWS, SMALL_WORK, MOST_COVARIANCE_COLUMNS = 63, 1 << 22, 512
 LEAST_SINGLE_SHARE = 1e-3
-SPARE_COLUMNS, MOST_PASSES, SETTLED = 10, 6, 1e-5
-"""The randomised solver ends sooner if a pass adds less than this share to every wanted variance."""
 
 
 class Components(NamedTuple):
@@ -59,20 +57,16 @@ def fit(
 
     def work(backend: Backend, placed: Source) -> tuple[Any, ...]:
         if isinstance(rows, SparseRows) and solver == "randomized":
-            return *_randomised(*_sparse_products(rows), d, count, seed), backend.name
+            return *_sparse_by_krylov(rows, count, seed), backend.name
         moments = _Moments(CpuBackend() if isinstance(rows, SparseRows) else backend, placed)
         if solver == "full":
             return *moments.by_svd(count), backend.name
         while True:
-            found = (
-                _randomised(*moments.products(), d, count, seed)
-                if solver == "randomized"
-                else moments.by_covariance(count)
-            )
+            found = moments.by_krylov(count, seed) if solver == "randomized" else moments.by_covariance(count)
             if not moments.widen(found[0][:count], found[1][:count]):
                 return *found, backend.name
 
-    job = selection.Job(d if solver == "covariance_eigh" else count * MOST_PASSES, passes=4)
+    job = selection.Job(d if solver == "covariance_eigh" else count * krylov.MOST_PASSES, passes=4)
     squares, axes, total, mean, where = selection.run("cpu" if solver == "full" else backend, source, job, work)
     squares = squares[: min(n, d)].clip(0)
     ratios = squares / (total or 1)
@@ -85,7 +79,7 @@ def fit(
 
 def _usual_solver(source: Source, count: int, backend: str) -> str:
     n, d = source.shape
-    if min(n, d) > MOST_COVARIANCE_COLUMNS and 16 * (count + SPARE_COLUMNS) < min(n, d):
+    if min(n, d) > MOST_COVARIANCE_COLUMNS and 16 * (count + krylov.SPARE_COLUMNS) < min(n, d):
         return "randomized"
     if d > n and (backend == "cuda" or isinstance(source.values, SparseRows)):
         return "randomized"
@@ -151,12 +145,12 @@ class _Moments:
         _, values, axes = np.linalg.svd(moved, full_matrices=False)
         return values**2, axes, total, self._origin + shift
 
-    def products(self) -> tuple[Callable[[Array], Array], Callable[[], tuple[float, Array]]]:
-        """The scatter matrix times some columns; and once that has been called, its trace and the mean."""
+    def by_krylov(self, count: int, seed: int) -> Found:
         backend, d, first = self._backend, self._d, list[Any]()
         self._source = Source(backend.hold(self._source.values))
 
         def times(basis: Array) -> Array:
+            """The first pass also notes the trace and the mean."""
             extended = np.zeros((d + 1, basis.shape[1] + 1))
             extended[:d, :-1], extended[d, -1] = basis, 1
 
@@ -173,10 +167,10 @@ class _Moments:
             first[:] = first or [max(0.0, sums[d, -1] - self._n * shift @ shift), self._origin + shift]
             return sums[:d, :-1] - np.outer(shift, sums[d, :-1])
 
-        return times, lambda: (first[0], first[1])
+        return *krylov.leading(times, d, count, seed), first[0], first[1]
 
 
-def _sparse_products(rows: SparseRows) -> tuple[Callable[[Array], Array], Callable[[], tuple[float, Array]]]:
+def _sparse_by_krylov(rows: SparseRows, count: int, seed: int) -> Found:
     matrix, n = _checked_matrix(rows), len(rows)
     mean, filled = matrix.sum(axis=0) / n, np.bincount(matrix.indices, minlength=rows.shape[1])
     total = float(((matrix.data - mean[matrix.indices]) ** 2).sum() + (n - filled) @ mean**2)
@@ -185,32 +179,13 @@ def _sparse_products(rows: SparseRows) -> tuple[Callable[[Array], Array], Callab
         scores = matrix @ basis - mean @ basis
         return matrix.T @ scores - np.outer(mean, scores.sum(axis=0))
 
-    return times, lambda: (total, mean)
+    return *krylov.leading(times, rows.shape[1], count, seed), total, mean
 
 
 def _checked_matrix(rows: SparseRows) -> Any:
     matrix = rows.matrix().astype(np.float64)
     checks.check_values(Block(0, rows, None), float(np.abs(matrix.data).max(initial=0)))
     return matrix
-
-
-def _randomised(
-    times: Callable[[Array], Array], totals: Callable[[], tuple[float, Array]], d: int, count: int, seed: int
-) -> Found:
-    """Block Krylov iteration (C. Musco and C. Musco, 2015): the best axes among all that the passes have reached."""
-    width = min(d, count + SPARE_COLUMNS)
-    fresh, basis, images = np.random.default_rng(seed).standard_normal((d, width)), np.empty((d, 0)), np.empty((d, 0))
-    before = np.zeros(count)
-    for _ in range(min(MOST_PASSES, -(-d // width))):
-        for _ in range(2):
-            fresh = np.linalg.qr(fresh[:, : d - basis.shape[1]] - basis @ (basis.T @ fresh[:, : d - basis.shape[1]]))[0]
-        basis, fresh = np.hstack([basis, fresh]), times(fresh)
-        images = np.hstack([images, fresh])
-        squares, turns = (found[..., : -count - 1 : -1] for found in np.linalg.eigh(basis.T @ images))
-        if (squares - before <= SETTLED * squares + 1e-15 * squares[0]).all():
-            break
-        before = squares
-    return squares, (basis @ turns).T, *totals()
 
 
 def project(rows: Array, found: Components, whiten: bool, backend: str) -> Array:

@@ -7,6 +7,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,15 @@ def _header(file: File, stream: IO[bytes], size: int) -> tuple[tuple[int, ...], 
     if extra < 0 or min(shape, default=0) < 0:
         raise ValueError(f"{file} is not a readable .npy array of numbers: it is truncated")
     return shape, is_fortran and min(shape, default=0) > 1, dtype
+
+
+def mapped(path: Path) -> Array:
+    """An .npy array of any shape and dtype, mapped into memory."""
+    file = File(path)
+    with path.open("rb") as stream:
+        if _header(file, stream, file.size)[2].hasobject:
+            raise ValueError(f"{file} is not a readable .npy array of numbers: it holds Python objects")
+    return np.load(path, "r")
 
 
 def _npy(file: File, _: str | None) -> Stored:

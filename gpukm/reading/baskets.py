@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import reading
-from gpukm.methods import baskets
+from gpukm import baskets, reading
 from gpukm.reading import cells, layout
 from gpukm.reading.columns import listed
 from gpukm.reading.lines import TextFile

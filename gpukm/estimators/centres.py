@@ -87,9 +87,9 @@ class Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, B
             page = report.render(review, getattr(self, "_curve", None), found.notes + fitted.notes)
         files.write_together({Path(path): lambda file: file.write(page.encode())})
 
-    def _settings(self, **others: Any) -> Settings:
+    def _settings(self) -> Settings:
         names = {field.name for field in dataclasses.fields(Settings)}
-        settings = Settings(**{name: value for name, value in vars(self).items() if name in names} | others)
+        settings = Settings(**{name: value for name, value in vars(self).items() if name in names})
         if settings.starts_from_array:
             return dataclasses.replace(settings, init=checks.as_rows(settings.init, "init").copy())
         return settings

@@ -1,11 +1,11 @@
-"""The scikit-learn estimator."""
+"""The K-means estimator."""
 
 import os
 from typing import Any, Self
 
 from gpukm import fitting, model, reducers
-from gpukm.centres import Centres, training_data
 from gpukm.checkpoints import Checkpoint
+from gpukm.estimators.centres import Centres, training_data
 from gpukm.settings import check_choice
 
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint bench bench-quick bench-wide
+.PHONY: demo test test-full lint bench bench-quick bench-wide bench-growth
 
 demo: .venv/installed-base
 	$(BIN)/gpukm demo
@@ -26,6 +26,9 @@ bench-quick:
 
 bench-wide: .venv/installed-bench
 	PYTHONPATH=bench $(BIN)/python bench/wide $(ARGS)
+
+bench-growth: .venv/installed-bench
+	PYTHONPATH=bench $(BIN)/python bench/wide/growth.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

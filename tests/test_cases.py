@@ -181,3 +181,11 @@ def test_the_largest_float32_as_a_mark_for_no_data():
     for seed in range(5):
         model = gpukm.KMeans(3, random_state=seed).fit(X)
         np.testing.assert_array_equal(model.labels_, naive.distances(X, model.cluster_centers_).argmin(axis=1))
+
+
+def test_true_is_one_whatever_its_byte(backend):
+    flags = np.random.default_rng(0).random((200, 20)) > 0.5
+    as_pillow_has_them = (flags * np.uint8(255)).view(bool)
+    ours, plain = (gpukm.KMeans(3, init=flags[:3], backend=backend).fit(X) for X in (as_pillow_has_them, 1.0 * flags))
+    assert np.array_equal(ours.cluster_centers_, plain.cluster_centers_)
+    assert not gpukm.nearest(as_pillow_has_them, flags, backend=backend)[0].any()

@@ -18,6 +18,7 @@ REQUEUE, INTERRUPTED = 75, 130
 def start() -> NoReturn:
     """As a program. Nothing that it has loaded is garbage, and looking through it all at the end takes 0.2 s."""
     gc.freeze()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     sys.exit(status)

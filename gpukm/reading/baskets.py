@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
@@ -34,7 +35,7 @@ def read(files: list[File], options: Options) -> tuple[baskets.Baskets, list[str
     for file in files:
         names, lines = _parquet(file) if file.path.suffix.lower() in reading.PARQUET else _text(file, options)
         ids, lines, note = _items(names, lines, options, str(file))
-        if ids and (missing := [at for at, key in enumerate(ids) if key in (None, "")]):
+        if ids and (missing := [at for at, key in enumerate(ids) if key in _ABSENT]):
             raise ValueError(f"row {missing[0] + 1} of {file} has nothing in its id column")
         for key, line in zip(ids or zip(itertools.repeat(file), range(len(lines))), lines, strict=True):
             found.setdefault(key, []).extend(line)
@@ -44,7 +45,12 @@ def read(files: list[File], options: Options) -> tuple[baskets.Baskets, list[str
             f"no basket in {files[0]} has two items: give the mark between items with --delimiter, or for a line for "
             "each item, the basket's column with --id"
         )
-    return baskets.of(found.values()), list(dict.fromkeys(notes))
+    given, spellings = baskets.of(found.values()), dict[str, list[str]]()
+    for item in map(str, given.items):
+        spellings.setdefault(unicodedata.normalize("NFKC", item).casefold().rstrip("."), []).append(item)
+    if alike := [" and ".join(map(repr, items)) for items in spellings.values() if len(items) > 1]:
+        notes.append(f"These are counted as different items: {'; '.join(alike[:5])}")
+    return given, list(dict.fromkeys(notes))
 
 
 def _parquet(file: File) -> tuple[list[str] | None, list[Line]]:
@@ -59,6 +65,7 @@ def _parquet(file: File) -> tuple[list[str] | None, list[Line]]:
 def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:
     skipped = options.skip_rows or 0
     text = "".join(itertools.islice(io.StringIO(TextFile(file, options).whole(), newline=""), skipped, None))
+    text = unicodedata.normalize("NFC", text)
     try:
         delimiter = options.delimiter or _delimiter(text[: 1 << 18], str(file))
         width = next((len(record.cells) for record in layout.records(text, delimiter)), -1)

@@ -110,6 +110,9 @@ def scatter(points: Array, centres: Array, labels: Array, names: list[str] | Non
     low, high = np.quantile(points, [0.002, 0.998], axis=0, method="nearest")
     x, y = _axis(titles[0], low[0], high[0], LEFT, RIGHT), _axis(titles[1], low[1], high[1], BOTTOM, TOP)
     named = np.unique(labels[labels >= 0]) if len(centres) <= NAMED_CENTRES else labels[:0]
+    for j in named:  # A curved cluster's centre may lie in another, so its name goes on its nearest row.
+        own = points[labels == j]
+        centres[j] = own[np.hypot(*(own - centres[j]).T).argmin()]
     return {
         "axes": (x.title, x.ticks(), y.title, y.ticks()),
         "points": list(zip(x.place(points[:, 0]), y.place(points[:, 1]), labels.tolist(), strict=True)),

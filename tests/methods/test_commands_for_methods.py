@@ -189,3 +189,9 @@ def test_ambiguous_baskets_are_refused(text, options, message, run):
 def test_an_empty_line_of_flags_is_a_basket(run):
     Path("b.csv").write_text("tea,jam\n1,1\n,\n1,\n,\n")
     assert (run("rules b.csv -o out")[0], summary()["baskets"]) == (0, 4)
+
+
+def test_spellings_of_an_item(run):
+    Path("b.csv").write_text("caf\u00e9,tea\ncafe\u0301,tea\nTea,caf\u00e9\n", "utf-8")
+    assert "different items: 'tea' and 'Tea'" in run("rules b.csv -o out")[1]
+    assert summary()["items"] == 3

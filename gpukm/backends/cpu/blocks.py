@@ -19,7 +19,7 @@ def frozen(array: Array) -> Array:
     return array
 
 
-_STORED = {np.dtype(given): np.dtype(read) for given, read in zip("?Befd", "BBhfd", strict=True)}
+_STORED = {np.dtype(given): np.dtype(read) for given, read in zip("Befd", "Bhfd", strict=True)}
 """The dtypes that kernels convert, and what they read them as. NumPy converts the others."""
 _COUNTING = np.arange(1 << 17, dtype=np.int32)
 _NO_WEIGHTS = frozen(np.empty(0))

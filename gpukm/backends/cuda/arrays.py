@@ -37,8 +37,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return first, last + self.dtype.itemsize - 1
 
     def strided(self) -> Strided:
-        kind = "u1" if self.dtype == bool else self.dtype.str[1:]
-        return Strided(self, KINDS.index(kind), self.strides[0], self.strides[1], self.shape[1])
+        return Strided(self, KINDS.index(self.dtype.str[1:]), self.strides[0], self.strides[1], self.shape[1])
 
     @property
     def T(self) -> "DeviceArray":

@@ -24,7 +24,7 @@ from gpukm_kernels.cuda.threads import (
 )
 from gpukm_kernels.scalar.exact import PARTS
 
-_U1, _I1, _U2, _I2, _U4, _I4, _U8, _I8, _F2, _F4, _F8 = range(len(KINDS))
+_U1, _I1, _U2, _I2, _U4, _I4, _U8, _I8, _F2, _F4, _F8, _B1 = range(len(KINDS))
 
 
 @device
@@ -55,6 +55,8 @@ def _read(source: Strided, row: int, column: int) -> float:
         return float64(read_single(address))
     if source.kind == _F8:
         return read_double(address)
+    if source.kind == _B1:  # Any byte but 0 is true, and Pillow writes 255.
+        return float64(min(_read_integer(_U1, address), 1))
     if source.kind == _U8:
         return experimental.inline_ptx("cvt.rn.f64.u64 %0, %1;", "=d", 0, "l", _read_integer(source.kind, address))
     return float64(_read_integer(source.kind, address))

@@ -32,7 +32,7 @@ CANDIDATES = 8
 """Entries for a row in doubt: a count, and the slots of up to one fewer centres."""
 PEAK_CHAINS = 8
 
-KINDS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
+KINDS = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "b1")
 """The dtypes of `Strided`."""
 OPERATIONS = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "greater")
 """The NumPy functions that `combine` does."""

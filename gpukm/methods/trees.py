@@ -12,7 +12,7 @@ from gpukm_kernels.cpu import density, forest, tree
 from gpukm_kernels.cpu.tree import CHILD, LEAF, NODE_FIELDS
 
 FEWEST_ROWS, MOST_ROWS, PARTS_A_THREAD = 1 << 13, 1 << 21, 3
-LEAVES_A_CALL, STEPS_A_CALL = 1024, 1 << 17
+LEAVES_A_CALL, STEPS_A_CALL = 256, 1 << 15
 
 
 class Trees:

@@ -147,10 +147,11 @@ def _check_all_are_items(names: list[str], lines: list[Line], has_header: bool, 
             "A column for each item must hold flags such as 0 and 1, and not counts"
         )
     firsts, others = [str(line[0]) for line in lines if line], {str(cell) for line in lines for cell in line[1:]} - {""}
-    if has_id or not others or len(others & set(firsts)) > len(set(firsts)) // 2:
+    are_numbers = all(map(cells.is_number, firsts))  # A few of those may be items by chance.
+    if has_id or not others or len(others & set(firsts)) > len(set(firsts)) // 2 * are_numbers:
         return
     is_in_runs = len(set(firsts)) == len(list(itertools.groupby(firsts)))
-    if is_in_runs or (all(map(cells.is_number, firsts)) and not all(map(cells.is_number, others))):
+    if is_in_runs or (are_numbers and not all(map(cells.is_number, others))):
         raise ValueError(
             f"{names[0]!r} of {place} may be an id: give it to --id or --exclude, or if it holds items, name all "
             "the columns with --columns"

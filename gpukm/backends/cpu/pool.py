@@ -28,16 +28,16 @@ def each(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     errors: dict[int, Exception] = {}
-    waiting = list(range(len(items)))[::-1]
+    waiting = [(at, functools.partial(function, item)) for at, item in enumerate(items)][::-1]
 
     def work() -> None:
         while not errors:
             try:
-                at = waiting.pop()
+                at, call = waiting.pop()
             except IndexError:
                 return
             try:
-                results[at] = function(items[at])
+                results[at] = call()
             except Exception as error:
                 errors[at] = error
 
@@ -49,4 +49,6 @@ def each(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T
         wait([helper for helper in running if not helper.cancel()])
     if errors:
         raise errors[min(errors)]
-    return results
+    found = results.copy()
+    results.clear()  # A helper that never began keeps `work` until a thread looks at it, so that must hold nothing.
+    return found

@@ -155,3 +155,11 @@ def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol):
         assert np.array_equal(hurried.cluster_centers_, watched.cluster_centers_)
         assert np.array_equal(hurried.labels_, watched.labels_)
         assert (hurried.n_iter_, hurried.converged_) == (watched.n_iter_, watched.converged_)
+
+
+@pytest.mark.parametrize("d", [2, 70])
+def test_a_few_rows_get_the_labels_that_many_do(d):
+    X = np.round(generate.mixture(400, d) / 2)
+    model = gpukm.KMeans(20, random_state=0).fit(X)
+    model.cluster_centers_ = np.round(model.cluster_centers_)  # For ties.
+    assert np.array_equal(np.concatenate([model.predict(X[at : at + 5]) for at in range(0, 400, 5)]), model.predict(X))

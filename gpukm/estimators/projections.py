@@ -31,7 +31,7 @@ class PCA(_Projection):
         Scale each new column to unit variance.
     svd_solver : "auto", "covariance_eigh", "full" or "randomized", default="auto"
         One pass and the covariance matrix; an SVD of all the rows; or a few passes that approximate a few components.
-        "auto" takes the last if those are few among over 512 rows and columns, and "full" for wide or tiny data.
+        "auto" takes the last if those are few in a large matrix that is not tall, and "full" for wide or tiny data.
         "arpack" is taken as "auto".
     random_state : int, generator or None, default=0
 

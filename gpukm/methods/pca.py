@@ -79,7 +79,8 @@ def fit(
 
 def _usual_solver(source: Source, count: int, backend: str) -> str:
     n, d = source.shape
-    if min(n, d) > MOST_COVARIANCE_COLUMNS and 16 * (count + krylov.SPARE_COLUMNS) < min(n, d):
+    is_tall = d <= 1000 and n >= 10 * d  # Where scikit-learn's is exact too.
+    if not is_tall and min(n, d) > MOST_COVARIANCE_COLUMNS and 16 * (count + krylov.SPARE_COLUMNS) < min(n, d):
         return "randomized"
     if d > n and (backend == "cuda" or isinstance(source.values, SparseRows)):
         return "randomized"

@@ -8,8 +8,9 @@ import numpy as np
 from gpukm import checks, resources
 from gpukm.backends.cpu import blocks, pool, strips
 from gpukm.backends.cpu.ceilings import ceilings
+from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.index import CpuIndex
-from gpukm.backends.cpu.search import ScreenedStrip, all_pairs, direct_search, marker_in, search_in
+from gpukm.backends.cpu.search import ScreenedStrip, direct_search, marker_in, search_in
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
 from gpukm.backends.seam import Effort, Marker, Measure, Purpose, Search, Tiling

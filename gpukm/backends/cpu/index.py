@@ -1,6 +1,7 @@
 """A source's blocks with their codes, and the search for nearest centres in one block."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -10,18 +11,22 @@ import numpy as np
 from gpukm import checks
 from gpukm.backends.cpu import blocks, pool
 from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, framing_scratch
+from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.plan import plan
 from gpukm.backends.seam import Extent
 from gpukm.lazy import LazyRows
 from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
-from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Workspace
+from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Frame, Workspace
 from gpukm_kernels.cpu.scan import SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
 from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
+
+UNCODED_ROWS = 8
+"""So few do not repay coding the centres."""
 
 
 def workspace(block_rows: int, chunk_rows: int) -> Workspace:
@@ -44,7 +49,7 @@ class CpuIndex:
             self.blocks = pool.each(
                 lambda block: block._replace(values=blocks.convert(block.values, PLAIN)), self.blocks, self.plan.threads
             )
-        self.frame = frame_around(source, space)
+        self._source = source
         self._idle: list[Workspace] = []
 
         # Per-row arrays are allocated whole, so that they get huge pages, and each block has its span of them.
@@ -56,6 +61,10 @@ class CpuIndex:
         self._codes: Codes | None = None
         self._coded: dict[int, Coded] = {}
         self._allocating = threading.Lock()
+
+    @functools.cached_property
+    def frame(self) -> Frame:
+        return frame_around(self._source, self.space)
 
     def each(self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
         def lazily(block: Block) -> T:
@@ -117,6 +126,12 @@ class CpuIndex:
         return work.movers[:movers], scored
 
     def nearest(self, centres: Array) -> Callable[[Block], Array]:
+        def directly(block: Block) -> Array:
+            checks.check_values(block, checks.largest_magnitude(rows := blocks.convert(block.values, self.space)))
+            return all_pairs(rows, centres).argmin(axis=1).astype(np.int32)
+
+        if self.n <= UNCODED_ROWS:
+            return directly
         book = Book(centres, self.frame, most_groups=1)
         book.aim(centres)
 

@@ -4,18 +4,18 @@ import numpy as np
 
 from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.codes import Book, Coded, empty_codes, framing_scratch
+from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.geometry import frame_around
 from gpukm.backends.cpu.index import workspace
 from gpukm.backends.cpu.strips import in_form
 from gpukm.backends.seam import Marker, Search, Strip
 from gpukm.sources import PLAIN, Array, Source
-from gpukm_kernels.cpu import coding, neighbours, pairs, radius
+from gpukm_kernels.cpu import coding, neighbours, radius
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Heaps
 from gpukm_kernels.cpu.tile import ROWS
 from gpukm_kernels.scalar.error import Slack
 
 GROUPS, CHUNK_ROWS = 128, 64
-WIDE_COLUMNS = 64
 
 
 def heaps_of(keys: Array, ids: Array) -> Heaps:
@@ -46,22 +46,6 @@ def direct_search(strip_values: Array, ids: Array, form: int) -> Search:
         neighbours.keep_down(found, ids, np.empty(blocks.padded(len(values), TILE)), heaps_of(*heaps))
 
     return search
-
-
-def all_pairs(rows: Array, centres: Array, roots: Array | None = None) -> Array:
-    out = np.empty((len(rows), len(centres))) if roots is None else roots
-    if rows.shape[1] >= WIDE_COLUMNS:
-        pairs.wide_pairs(
-            blocks.frozen(rows),
-            blocks.frozen(np.ascontiguousarray(centres, float)),
-            roots is not None,
-            np.empty(16, out.dtype),
-            out,
-        )
-        return out
-    lanes = pairs.LANES if len(centres) > TILE else TILE
-    pairs.all_pairs(blocks.frozen(rows), blocks.panels(centres, lanes), roots is not None, out)
-    return out
 
 
 class ScreenedStrip:

@@ -25,7 +25,7 @@ def assert_follows_oracle(X, init, weights=None, metric="euclidean"):
 
 def random_case(hardship, seed):
     rng = np.random.default_rng([seed, *hardship.encode()])
-    n, d = int(rng.integers(20, 700)), int(rng.choice([1, 2, 3, 4, 7, 8, 9, 16, 17, 31, 40, 70]))
+    n, d = int(rng.integers(20, 700)), int(rng.choice([1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 40, 70]))
     k = min(n, int(rng.choice([1, 2, 5, 16, 17, 33, 70, 130])))
     X = generate.HARDSHIPS[hardship](generate.mixture(n, d, seed=seed, dtype=np.float64), rng)
     X = generate.LAYOUTS[rng.choice(list(generate.LAYOUTS))](X.astype(rng.choice(["float32", "float64"])))
@@ -52,6 +52,15 @@ def test_other_dtypes_equal_the_oracle(dtype, metric, small_blocks):
     X = (np.abs(generate.mixture(400, 19)) * (1 if dtype == "bool" else 9)).round(1 if "float" in dtype else 0)
     X = X.astype(dtype)
     assert_follows_oracle(X, X[:35], metric=metric)
+
+
+@pytest.mark.filterwarnings("ignore:only .* distinct clusters")
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+@pytest.mark.parametrize("layout", ["C", "Fortran", "strided", "reversed"])
+@pytest.mark.parametrize("d", [3, 6, 16, 45])
+def test_rows_that_keep_no_codes_equal_the_oracle(dtype, layout, d, small_blocks):
+    X = generate.LAYOUTS[layout](np.abs(generate.mixture(500, d) * (20 if dtype == "uint8" else 1e-4)).astype(dtype))
+    assert_follows_oracle(X, X[:70])
 
 
 @pytest.mark.cuda
@@ -142,9 +151,10 @@ def test_whole_weights_equal_repeated_rows():
 
 @pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
 @pytest.mark.parametrize("hardship", ["plain", "duplicates", "sentinels", "near ties"])
+@pytest.mark.parametrize("d", [5, 11])
 @pytest.mark.filterwarnings("ignore:only")
-def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol):
-    X = generate.HARDSHIPS[hardship](generate.mixture(700, 5), np.random.default_rng(0)).astype(np.float32)
+def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol, d):
+    X = generate.HARDSHIPS[hardship](generate.mixture(700, d), np.random.default_rng(0)).astype(np.float32)
     for k, max_iter in [(3, 300), (40, 300), (40, 4)]:
         hurried, watched = (
             gpukm.KMeans(k, init=X[:k], tol=tol, max_iter=max_iter).fit(

@@ -56,8 +56,8 @@ def test_fits_in_four_threads():
 
 @pytest.mark.parametrize("phase", ["coreset", "refine", "converge"])
 def test_ctrl_c_is_heard_within_a_block(phase, small_blocks, monkeypatch):
-    X, armed, late, once = generate.mixture(20_000, 8), [], [], threading.Lock()
-    search, begin = index.CpuIndex.search, getattr(fitting, phase)
+    X, armed, late, once = generate.mixture(20_000, 9), [], [], threading.Lock()
+    search, begin = index.CpuIndex.screen, getattr(fitting, phase)
 
     def interrupted_search(*args, **options):
         if armed:
@@ -68,7 +68,7 @@ def test_ctrl_c_is_heard_within_a_block(phase, small_blocks, monkeypatch):
         return search(*args, **options)
 
     monkeypatch.setattr(fitting, phase, lambda *args: (armed.append(None), begin(*args))[1])
-    monkeypatch.setattr(index.CpuIndex, "search", interrupted_search)
+    monkeypatch.setattr(index.CpuIndex, "screen", interrupted_search)
     with gpukm.limits(n_threads=2), pytest.raises(KeyboardInterrupt):
         gpukm.KMeans(20, random_state=0).fit(X)
     assert len(late) <= 1

@@ -5,17 +5,18 @@ import naive
 import numpy as np
 import pytest
 
-from gpukm.backends.cpu import CpuBackend, blocks
+from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.codes import Book
-from gpukm.backends.cpu.index import empty_bounds
-from gpukm.sources import Source, Space
+from gpukm.backends.cpu.index import CpuIndex, empty_bounds
+from gpukm.backends.cpu.plan import plan
+from gpukm.sources import PLAIN, Source
 from gpukm_kernels.cpu.records import TILE, Frame
 
 
 def assert_bounds_hold(X, path, frame=None):
     """Follow the centres along a path, [passes, k, d]."""
     n, k = len(X), path.shape[1]
-    index = CpuBackend().index(Source(X), Space(cosine=False, single=False), k)
+    index = CpuIndex(Source(X), PLAIN, plan(Source(X), PLAIN, k, 1, 0))
     index.frame = frame or index.frame
     book, (block,) = Book(path[0], index.frame, most_groups=3), index.blocks
     labels, group_bits, groups = book.codebook.labels, book.codebook.group_bits, len(book.codebook.group_drift)
@@ -23,7 +24,8 @@ def assert_bounds_hold(X, path, frame=None):
     for step, centres in enumerate(path):
         book.aim(centres)
         with index.scratch() as work:
-            index.search(block, book, bounds, work, fresh=not step)
+            found = index.screen(block, book, bounds, work, fresh=not step)
+            found.verify(blocks.frozen(X), found.doubts)
         squared = naive.distances(X, centres)
         np.testing.assert_array_equal(labels[bounds.slots[:n]], squared.argmin(axis=1))
         distances, own = np.sqrt(squared[:, labels]) * index.frame.unit, (np.arange(n), bounds.slots[:n])

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpukm import checks, resources
-from gpukm.backends.cpu import blocks, pool, strips
+from gpukm.backends.cpu import blocks, plan, pool, strips
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.index import CpuIndex
+from gpukm.backends.cpu.narrow import NarrowIndex, NarrowTracker
 from gpukm.backends.cpu.search import ScreenedStrip, direct_search, marker_in, search_in
 from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.backends.cpu.tracker import CpuTracker
@@ -39,10 +40,11 @@ class CpuBackend:
         return job()
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CpuIndex:
-        return CpuIndex(source, space, k, self.threads, reserved)
+        chosen = plan.plan(source, space, k, self.threads, reserved)
+        return (NarrowIndex if chosen.is_narrow else CpuIndex)(source, space, chosen)
 
-    def tracker(self, index: CpuIndex, centres: Array) -> CpuTracker:
-        return CpuTracker(index, centres)
+    def tracker(self, index: CpuIndex, centres: Array) -> CpuTracker | NarrowTracker:
+        return NarrowTracker(index, centres) if isinstance(index, NarrowIndex) else CpuTracker(index, centres)
 
     def seeder(self, index: CpuIndex, first: Array, weights: Array) -> CpuSeeder:
         return CpuSeeder(index, first, weights)

@@ -46,7 +46,7 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     values = np.asarray(values if len(wanted) or isinstance(values, np.ndarray) else values[:0])
     rows, picks = values, wanted
     if not is_native(values):
-        rows, picks = _as_floats(values, wanted), counting(len(wanted))
+        rows, picks = _copied(values, wanted, float_type(values.dtype)), counting(len(wanted))
     if space.scaling is not None:
         scaled = np.empty((len(wanted), values.shape[1]))
         packing.map_columns(frozen(rows), picks, frozen(space.scaling), scaled)
@@ -58,8 +58,15 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     return frozen(rows), picks
 
 
-def _as_floats(values: Array, wanted: Array) -> Array:
-    (n, d), dtype, stored = (len(wanted), values.shape[1]), float_type(values.dtype), _STORED.get(values.dtype)
+def row_major(values: Array) -> Array:
+    """uint8 or float16 rows, in their own dtype."""
+    if values.flags.c_contiguous:
+        return values
+    return _copied(values, counting(len(values)), _STORED[values.dtype]).view(values.dtype)
+
+
+def _copied(values: Array, wanted: Array, dtype: Any) -> Array:
+    n, d, stored = len(wanted), values.shape[1], _STORED.get(values.dtype)
     if stored is None or not values.flags.aligned or not n:
         return (values if n == len(values) else values[wanted]).astype(dtype, order="C")
     source, out = frozen(values.view(stored)), np.empty((n + TILE) * d + TILE, dtype)
@@ -69,12 +76,16 @@ def _as_floats(values: Array, wanted: Array) -> Array:
     elif n == len(values) and row_step == 1 and step > 0:
         flat = np.lib.stride_tricks.as_strided(source, ((d - 1) * step + n,), source.strides[:1], writeable=False)
         copying.turn(flat, n, d, step, np.empty((TILE, TILE), dtype), out)
-    elif stored == np.int16:
+    elif stored == np.int16 != dtype:
         copying.copy_rows(source, wanted, halves := np.empty((n, d), stored))
         copying.widen(frozen(halves), wanted[:0], out)
     else:
         copying.copy_rows(source, wanted, rows)
     return rows
+
+
+def is_packed(values: Array) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype in (np.uint8, np.float16) and values.flags.aligned
 
 
 def is_native(values: Array) -> bool:

@@ -8,12 +8,17 @@ from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, lloyd
-from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Frame
+from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
 
 DOUBTS_A_CENTRE = 4
 _NO_PANELS = np.empty((0, 0, TILE))
+NOT_PACKED = Packed(
+    frozen(np.empty((0, 0), np.uint8)), frozen(np.empty((0, 0), np.int16)), np.empty(0, np.float32), 1.0
+)
+PACKED_BYTES = 8
+"""What a packed row keeps of its code."""
 
 
 def code_width(d: int) -> int:
@@ -24,9 +29,22 @@ def code_bytes(d: int) -> int:
     return 2 * code_width(d) + 8
 
 
-def empty_codes(n: int, d: int) -> Codes:
+def empty_values(n: int, d: int) -> Array:
+    """With rows to spare for `recode`."""
+    return aligned((n + TILE // NARROW, code_width(d)), np.int16)[:n]
+
+
+def empty_codes(n: int, d: int, has_values: bool = True) -> Codes:
     n = padded(n, TILE)
-    return Codes(aligned((n, code_width(d)), np.int16), aligned((n,), np.float32), aligned((n,), np.float32))
+    return Codes(empty_values(n * has_values, d), aligned((n,), np.float32), aligned((n,), np.float32))
+
+
+def packed(rows: Array, frame: Frame) -> Packed:
+    """Of row-major uint8 or float16."""
+    rest = NOT_PACKED._replace(origin=frame.origin.astype(np.float32), unit=frame.unit)
+    return (
+        rest._replace(bytes=frozen(rows)) if rows.itemsize == 1 else rest._replace(halves=frozen(rows.view(np.int16)))
+    )
 
 
 class Coded(NamedTuple):
@@ -71,11 +89,10 @@ class Book:
     def slack(self, rows: Coded) -> error.Slack:
         return error.slack(rows.residual, self._residual, self._scale, error.CANCELLATION, self._relative)
 
-    def for_hurrying(self) -> lloyd.Centres:
-        """With a copy of the centres, which may then be moved in place."""
-        self.centres, means = self.centres.copy(), np.empty_like(self.centres)
-        coded = self.frame, self._codes, self._framed, self.codebook, self._relative
-        return lloyd.Centres(self.centres, means, frozen(means), _NO_PANELS, *coded)
+    def for_hurrying(self, rows: Coded, bounds: Bounds, state: lloyd.State) -> lloyd.Coding:
+        """From now on the centres are the state's."""
+        self.centres, own = state.centres, (self._codes, self._framed, self.codebook, self._relative)
+        return lloyd.Coding(rows.codes, rows.residual, bounds, NOT_PACKED, _NO_PANELS, frozen(state.means), *own)
 
 
 def framing_scratch(frame: Frame) -> Array:

@@ -4,21 +4,21 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from gpukm import checks
 from gpukm.backends.cpu import blocks, pool
-from gpukm.backends.cpu.codes import Book, Coded, code_bytes, empty_codes, framing_scratch
+from gpukm.backends.cpu.codes import NOT_PACKED, Book, Coded, empty_codes, empty_values, framing_scratch, packed
 from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.geometry import frame_around
-from gpukm.backends.cpu.plan import plan
+from gpukm.backends.cpu.plan import Plan
 from gpukm.backends.seam import Extent
 from gpukm.lazy import LazyRows
 from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
-from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Frame, Workspace
+from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Frame, Packed, Workspace
 from gpukm_kernels.cpu.scan import SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, screen
 from gpukm_kernels.cpu.verify import verify
@@ -36,19 +36,22 @@ def workspace(block_rows: int, chunk_rows: int) -> Workspace:
     return Workspace(doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS], firsts, seconds)
 
 
+class Screened(NamedTuple):
+    doubts: Array
+    movers: Array
+    """The rows whose slots may have changed."""
+    scored: int
+    verify: Callable[[Array, Array], None]
+    """verify(rows, picks) settles the doubts, which are rows[picks]."""
+
+
 class CpuIndex:
     """See `gpukm.backends.seam.Index`."""
 
-    def __init__(self, source: Source, space: Space, k: int, threads: int, reserved: int) -> None:
+    def __init__(self, source: Source, space: Space, plan: Plan) -> None:
         self.n, self.d = source.shape
-        self.space = space
-        self.plan = plan(source, space, k, threads, reserved)
-        self.held = self.plan.coded_rows * code_bytes(self.d)
-        self.blocks = source.blocks(self.plan.block_rows)
-        if self.plan.keeps_rows and isinstance(source.values, np.ndarray) and not blocks.is_native(source.values):
-            self.blocks = pool.each(
-                lambda block: block._replace(values=blocks.convert(block.values, PLAIN)), self.blocks, self.plan.threads
-            )
+        self.space, self.plan, self.held = space, plan, plan.held
+        self.blocks = source.blocks(plan.block_rows)
         self._source = source
         self._idle: list[Workspace] = []
 
@@ -60,6 +63,8 @@ class CpuIndex:
             self.spans[block.start] = slice(start, self.padded_rows)
         self._codes: Codes | None = None
         self._coded: dict[int, Coded] = {}
+        self._copy: Array = None
+        self._copies: dict[int, Array] = {}
         self._allocating = threading.Lock()
 
     @functools.cached_property
@@ -67,14 +72,13 @@ class CpuIndex:
         return frame_around(self._source, self.space)
 
     def each(self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
-        def lazily(block: Block) -> T:
-            return function(block._replace(values=block.values.read_once()))
+        def reading_once(block: Block) -> T:
+            return function(
+                block._replace(values=block.values.read_once()) if isinstance(block.values, LazyRows) else block
+            )
 
-        return pool.each(
-            lazily if isinstance(self.blocks[0].values, LazyRows) else function,
-            self.blocks,
-            min(self.plan.threads, most_threads),
-        )
+        is_lazy = isinstance(self._source.values, LazyRows)
+        return pool.each(reading_once if is_lazy else function, self.blocks, min(self.plan.threads, most_threads))
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Workspace]:
@@ -90,56 +94,106 @@ class CpuIndex:
         return np.empty(shape, dtype)
 
     def prepare(self, block: Block) -> Extent:
+        if block.start < self.plan.copied_rows:
+            values = blocks.row_major(block.values) if self.plan.is_packed else blocks.convert(block.values, PLAIN)
+            self._keep(block, values, is_plain=True)
+            block = block._replace(values=values)
+        return self._code(block)[1]
+
+    def _keep(self, block: Block, rows: Array, is_plain: bool) -> None:
+        """Hold converted rows, if the plan has room. Those that are not yet in the space take the block's place."""
+        if block.stop > self.plan.copied_rows:
+            return
+        if len(self.blocks) > 1:
+            with self._allocating:
+                if self._copy is None:
+                    self._copy = np.empty((self.plan.copied_rows, self.d), rows.dtype)
+            self._copy[block.start : block.stop] = rows
+            rows = blocks.frozen(self._copy[block.start : block.stop])
+        self._copies[block.start] = rows
+        if is_plain:
+            self.blocks[block.start // self.plan.block_rows] = block._replace(values=rows)
+
+    def _code(self, block: Block) -> tuple[Coded, Extent]:
+        """Keep as much of the codes as the plan has room for."""
         with self._allocating:
             if self._codes is None:
-                self._codes = empty_codes(self.plan.coded_rows, self.d)
+                self._codes = empty_codes(self.plan.coded_rows, self.d, has_values=not self.plan.is_packed)
         span = self.spans[block.start]
         if span.stop > len(self._codes.scale):
-            return self._encode(block, empty_codes(len(block.values), self.d))[1]
-        self._coded[block.start], extent = self._encode(block, Codes(*(field[span] for field in self._codes)))
-        return extent
+            return self._encode(block, empty_codes(len(block.values), self.d))
+        kept = Codes(*(field[span] for field in self._codes))
+        coded, extent = self._encode(block, self._with_values(kept))
+        self._coded[block.start] = Coded(kept, coded.residual)
+        return coded, extent
 
-    def coded(self, block: Block) -> Coded:
-        return self._coded.get(block.start) or self._encode(block, empty_codes(len(block.values), self.d))[0]
-
-    def converted_if_read(self, block: Block, is_read: bool) -> Block:
-        """A pass that reads all of a block, as it must if there are no codes, need convert it only once."""
-        is_dense = isinstance(block.values, np.ndarray) and (is_read or block.start not in self._coded)
-        return block._replace(values=blocks.convert(block.values, PLAIN)) if is_dense else block
+    def _with_values(self, codes: Codes) -> Codes:
+        return codes._replace(values=empty_values(len(codes.scale), self.d)) if self.plan.is_packed else codes
 
     def _encode(self, block: Block, codes: Codes) -> tuple[Coded, Extent]:
         rows = blocks.convert(block.values, self.space)
-        residual, smallest, largest = coding.encode(rows, self.frame, codes, framing_scratch(self.frame))
-        checks.check_values(block, largest)
-        return Coded(codes, residual), Extent(smallest, largest, 24 if rows.itemsize == 4 else 53)
+        residual, *ends = coding.encode(rows, self.frame, codes, framing_scratch(self.frame))
+        return Coded(codes, residual), self._checked(block, rows, *ends)
 
-    def search(self, block: Block, book: Book, bounds: Bounds, work: Workspace, fresh: bool) -> tuple[Array, int]:
-        """Put each row's nearest slot in `bounds`. Returns the rows where it may have changed, and the work done."""
-        coded = self.coded(block)
-        slack = book.slack(coded)
-        doubts, movers, scored = screen(coded.codes, book.codebook, slack, bounds, work, len(block.values), fresh)
-        if doubts:
-            in_doubt = work.doubts[:doubts]
-            rows, picks = blocks.pick(block.values, in_doubt, self.space)
-            centres, panels, unit = book.centres, book.panels(doubts), self.frame.unit
-            verify(rows, picks, in_doubt, centres, panels, unit, coded.codes, book.codebook, slack, bounds)
-        return work.movers[:movers], scored
+    def _checked(self, block: Block, rows: Array, smallest: float, largest: float) -> Extent:
+        checks.check_values(block, largest)
+        return Extent(smallest, largest, 24 if rows.itemsize == 4 else 53)
+
+    def _to_recode(self, block: Block) -> tuple[Coded, Packed]:
+        """The block's codes, whose values are still to be made if any rows are packed."""
+        if block.start not in self._coded:
+            return self._encode(block, empty_codes(len(block.values), self.d))[0], NOT_PACKED
+        codes, residual = kept = self._coded[block.start]
+        if not self.plan.is_packed:
+            return kept, NOT_PACKED
+        return Coded(self._with_values(codes), residual), packed(block.values, self.frame)
+
+    def coded(self, block: Block) -> Coded:
+        coded, rows = self._to_recode(self._row_major(block))
+        if rows is not NOT_PACKED:
+            coding.recode(rows, coded.codes, blocks.counting(len(block.values)))
+        return coded
+
+    def _row_major(self, block: Block) -> Block:
+        return block._replace(values=blocks.row_major(block.values)) if self.plan.is_packed else block
+
+    def converted_if_uncoded(self, block: Block) -> Block:
+        """A pass that must read all of a block need convert it only once."""
+        is_read = isinstance(block.values, np.ndarray) and block.start not in self._coded
+        return block._replace(values=blocks.convert(block.values, PLAIN)) if is_read else self._row_major(block)
+
+    def screen(self, block: Block, book: Book, bounds: Bounds, work: Workspace, fresh: bool) -> Screened:
+        """Put each row's nearest slot in `bounds`, but for the doubts."""
+        coded, packed_rows = self._to_recode(block)
+        codes, slack = coded.codes, book.slack(coded)
+        doubts, movers, scored = screen(
+            codes, packed_rows, book.codebook, slack, bounds, work, len(block.values), fresh
+        )
+
+        def settle(rows: Array, picks: Array) -> None:
+            if doubts:
+                centres = book.centres, book.panels(doubts), self.frame.unit
+                verify(rows, picks, work.doubts[:doubts], *centres, codes, book.codebook, slack, bounds)
+
+        return Screened(work.doubts[:doubts], work.movers[:movers], scored, settle)
 
     def nearest(self, centres: Array) -> Callable[[Block], Array]:
         def directly(block: Block) -> Array:
             checks.check_values(block, checks.largest_magnitude(rows := blocks.convert(block.values, self.space)))
             return all_pairs(rows, centres).argmin(axis=1).astype(np.int32)
 
-        if self.n <= UNCODED_ROWS:
-            return directly
+        return directly if self.n <= UNCODED_ROWS else self._labeller(centres)
+
+    def _labeller(self, centres: Array) -> Callable[[Block], Array]:
         book = Book(centres, self.frame, most_groups=1)
         book.aim(centres)
 
         def label(block: Block) -> Array:
-            n = len(block.values)
+            n, block = len(block.values), self.converted_if_uncoded(block)
             bounds = empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups=1)
             with self.scratch() as work:
-                self.search(block, book, bounds, work, fresh=True)
+                found = self.screen(block, book, bounds, work, fresh=True)
+                found.verify(*blocks.pick(block.values, found.doubts, self.space))
             return bounds.slots[:n]  # In a single group, slots are labels.
 
         return label

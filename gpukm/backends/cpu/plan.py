@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpukm import resources
 from gpukm.backends import budget
-from gpukm.backends.cpu import codes
-from gpukm.backends.cpu.blocks import is_native, padded
+from gpukm.backends.cpu import blocks, codes
+from gpukm.backends.cpu.blocks import float_type, is_native, padded
 from gpukm.lazy import LazyRows
 from gpukm.sources import Source, Space
+from gpukm_kernels.cpu import narrow
 from gpukm_kernels.cpu.records import TILE
 
 BLOCK_VALUES = 1 << 22
@@ -29,36 +32,63 @@ GROUP_WORK = 128
 MOST_GROUPS, SMALL_BLOCKS = 128, 2
 READ_BYTES = 8 << 20
 """The most in a block that is read from a file or converted, so that it is used while it is still in cache."""
+NARROW_WORK = 256
+"""A narrow row's pass costs this many products, and a few for each centre."""
+NARROW_COLUMNS, FEW_CENTRES_COLUMNS, FEW_CENTRES = 5, 8, 16
+"""Rows go without codes up to the first width, and up to the second if there are few centres."""
+RING_LEVELS, ROWS_A_RING = (1, 1, 2, 4, 4), 64
+"""The rings that repay a centre in each number of columns, and the fewest rows that repay making one."""
+RING_COST, MAKING_COST = 18, 44_000
+"""Of a row's walk, for each of d² + 4, and of making a ring, where meeting a centre costs d + 2. Measured on Zen 5."""
 
 
 class Plan(NamedTuple):
     block_rows: int
     chunk_rows: int
     threads: int
+    is_narrow: bool
+    is_packed: bool
+    """Whether rows keep only the scale and norm of their codes, as their values are quickly made again."""
     coded_rows: int
     """The rows whose codes are kept. The rest are coded again in each pass."""
+    copied_rows: int
+    """The rows that are converted only once."""
+    held: int
+    """The bytes that those two take."""
     groups: int
     """The most lower bounds that a row may keep. With none, every pass scores everything."""
-    keeps_rows: bool
-    """Whether rows that are not native floats are converted only once."""
     hurries: bool
-    """Whether they are one block, of so little work that several updates should share a call."""
+    """Whether the rows are one block, of so little work that several updates should share a call."""
+
+
+def ring_levels(n: int, k: int, d: int) -> int:
+    """For narrow rows: none where meeting every centre is faster."""
+    if d > len(RING_LEVELS):
+        return 0
+    levels = max(1, min(RING_LEVELS[d - 1], n // (2 * ROWS_A_RING * k)))
+    return levels if n * (k * (d + 2) - RING_COST * (d * d + 4)) > MAKING_COST * k * levels else 0
+
+
+def _is_narrow(n: int, k: int, d: int) -> bool:
+    if d <= NARROW_COLUMNS:
+        return k <= narrow.MOST_MET or n >= ROWS_A_RING * k
+    return d <= FEW_CENTRES_COLUMNS and k <= FEW_CENTRES
 
 
 def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> Plan:
     """Fit the caches within the size of X plus 32 bytes a row, and everything within the memory limit."""
-    n, d = source.shape
-    code_bytes = codes.code_bytes(d)
+    (n, d), values = source.shape, source.values
+    is_narrow, is_lazy, code_bytes = _is_narrow(n, k, d), isinstance(values, LazyRows), codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
-    block_rows = min(BLOCK_ROWS, BLOCK_VALUES // d)
-    cache, is_read = budget.cache_bytes(source), space.changes_rows or isinstance(source.values, LazyRows)
+    block_rows, cache = min(BLOCK_ROWS, BLOCK_VALUES // d), budget.cache_bytes(source)
     # Rows that are no more than a block or two of scratch may as well stay there, and their caches too.
     is_small = n <= SMALL_BLOCKS * block_rows and not resources.memory_limit()
     if is_small:
         cache += 4 * BLOCK_VALUES // n
 
     scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
-    if is_read or not (is_small or is_native(source.values)):
+    is_converted = is_lazy or not is_native(values)
+    if space.changes_rows or is_lazy or (is_converted and not is_small):
         block_rows = min(block_rows, READ_BYTES // (8 * d))
 
     wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
@@ -69,13 +99,30 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
         block_rows = min(block_rows, spare // 4 // threads // scratch)
         cache = min(cache, spare // 2 // n)
 
+    row_work = min(row_work, NARROW_WORK + k * (d + 2) // 2) if is_narrow else row_work
     threads = max(1, min(threads, n * row_work // THREAD_WORK))
     rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (2 * THREAD_WORK * threads))) if threads > 1 else 1
     count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
     block_rows = padded(-(-n // count), TILE)
-
-    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
-    groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
     chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
-    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and groups > 0
-    return Plan(block_rows, chunk_rows, threads, min(n, code_room // code_bytes), groups, is_small, hurries)
+    chunk_rows = narrow.CHUNK_ROWS if is_narrow else chunk_rows
+
+    float_bytes = d * np.dtype(float_type(values.dtype)).itemsize
+    is_packed = blocks.is_packed(values) and not (is_narrow or is_small or space.changes_rows)
+    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
+    if is_narrow:
+        copy_bytes = 8 * d if space.changes_rows else float_bytes * is_converted
+        groups, copied_rows = 0, n if is_small or not copy_bytes else min(n, n * cache // copy_bytes)
+        code_room = max(0, n * cache - copied_rows * copy_bytes * (not is_small))
+    elif is_packed:
+        code_bytes, copy_bytes = codes.PACKED_BYTES, source.row_bytes * (not values.flags.c_contiguous)
+        groups, room = budget.divide(n, cache, code_bytes + copy_bytes, most_groups)
+        code_room = min(room, n * code_bytes)
+        copied_rows = min(n, (room - code_room) // copy_bytes) if copy_bytes else 0
+    else:
+        copy_bytes, copied_rows = float_bytes, n * (is_small and is_converted and not is_lazy)
+        groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
+    copied_rows, coded_rows = copied_rows * (copy_bytes > 0), min(n, code_room // code_bytes)
+    held = coded_rows * code_bytes + copied_rows * copy_bytes
+    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and (is_narrow or groups > 0)
+    return Plan(block_rows, chunk_rows, threads, is_narrow, is_packed, coded_rows, copied_rows, held, groups, hurries)

@@ -1,5 +1,7 @@
 """Keeping each row's nearest centre, and the clusters' sums, up to date from pass to pass."""
 
+import abc
+
 import numpy as np
 
 from gpukm.backends.cpu import blocks
@@ -9,29 +11,70 @@ from gpukm.backends.seam import Effort, Hurried
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import copying, lloyd, sums
-from gpukm_kernels.cpu.records import TILE, Bounds
+from gpukm_kernels.cpu.records import TILE, Bounds, Frame, Workspace
 
 REGROUP_PASS, REGROUP_SHARE = 3, 0.9
 """Centres leap in their first updates. If the bounds have left this share of the work, little is lost by regrouping."""
 
 
-class CpuTracker:
+class SlotTracker(abc.ABC):
+    """What the trackers share: each row has a slot, and each slot a label."""
+
+    def __init__(self, index: CpuIndex, labels: Array) -> None:
+        self._index, self._labels, self._passes = index, labels, 0
+        self._slots = blocks.aligned((index.padded_rows,), np.int32)
+        self._moved: dict[int, int] = {}
+
+    def aim(self, centres: Array) -> None:
+        self._passes += 1
+
+    @abc.abstractmethod
+    def _search(self, block: Block, slots: Array, work: Workspace, first: bool) -> tuple[Array, Array, Array]:
+        """Update the slots. Returns (rows, picks, movers), where rows[picks] are the movers. At first, rows is all."""
+
+    def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> None:
+        slots, first = self._slots[self._index.spans[block.start]], self._passes == 1
+        if first:
+            slots.fill(0)
+        with self._index.scratch() as work:
+            (rows, picks, movers), before = self._search(block, slots, work, first), work.before
+            if first:
+                picks, movers, before = blocks.counting(len(rows)), blocks.counting(len(rows)), before[:0]
+            self._moved[block.start] = tally.add(
+                sums.move, rows, picks, movers, blocks.weighing(weights), before, slots, self._labels, grid.splitters
+            )
+
+    def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
+        return sum(self._moved.values()), None
+
+    def _state(
+        self, rows: Array, centres: Array, words: Array, grid: Grid, work: Workspace, frame: Frame
+    ) -> lloyd.State:
+        """For hurrying, with a copy of the centres."""
+        weights, own = blocks.weighing(self._index.blocks[0].weights), (centres.copy(), np.empty_like(centres))
+        return lloyd.State(rows, weights, self._slots, self._labels, *own, words, grid.splitters, work, frame)
+
+    def labels(self, block: Block) -> Array:
+        labels = np.empty(len(block.values), np.int32)
+        copying.look_up(self._labels, self._slots[self._index.spans[block.start]], labels)
+        return labels
+
+
+class CpuTracker(SlotTracker):
     """See `gpukm.backends.seam.Tracker`."""
 
     def __init__(self, index: CpuIndex, centres: Array) -> None:
-        self._index, self._passes = index, 0
         self._book = Book(centres, index.frame, max(1, index.plan.groups))
-        self._slots = blocks.aligned((index.padded_rows,), np.int32)
+        super().__init__(index, self._book.codebook.labels)
         self._bounds: dict[int, Bounds] = {}
         self._scored: dict[int, int] = {}
-        self._moved: dict[int, int] = {}
         if index.plan.groups:
             slots, upper, lower = empty_bounds(self._slots, len(self._book.codebook.group_drift))
             for start, span in index.spans.items():
                 self._bounds[start] = Bounds(slots[span], upper[span], lower[span.start // TILE : span.stop // TILE])
 
     def aim(self, centres: Array) -> None:
-        self._passes += 1
+        super().aim(centres)
         self._fresh = self._passes == 1
         groups = len(self._book.codebook.group_drift)
         if (
@@ -44,49 +87,32 @@ class CpuTracker:
 
     def _regroup(self, centres: Array) -> None:
         """Group the centres where they are now. That voids the bounds."""
-        labels = self._book.codebook.labels
         self._book, self._fresh = Book(centres, self._index.frame, self._index.plan.groups), True
-        new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[labels]
+        new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[self._labels]
         copying.look_up(new_slots, self._slots, self._slots)
+        self._labels = self._book.codebook.labels
 
-    def assign(self, block: Block, weights: Array | None, grid: Grid, tally: Tally) -> None:
-        index, first = self._index, self._passes == 1
-        block = index.converted_if_read(block, first)
-        kept = self._bounds.get(block.start)
-        bounds = kept or empty_bounds(self._slots[index.spans[block.start]], groups=1)
-        if first:
-            bounds.slots.fill(0)
-        with index.scratch() as work:
-            movers, self._scored[block.start] = index.search(block, self._book, bounds, work, self._fresh or not kept)
-            before = work.before
-            if first:
-                rows, before = blocks.convert(block.values, index.space), before[:0]
-                picks = movers = blocks.counting(len(rows))
-            else:
-                rows, picks = blocks.pick(block.values, movers, index.space)
-            labels = self._book.codebook.labels
-            self._moved[block.start] = tally.add(
-                sums.move, rows, picks, movers, blocks.weighing(weights), before, bounds.slots, labels, grid.splitters
-            )
-
-    def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
-        return sum(self._moved.values()), None
+    def _search(self, block: Block, slots: Array, work: Workspace, first: bool) -> tuple[Array, Array, Array]:
+        index, kept = self._index, self._bounds.get(block.start)
+        block = index.converted_if_uncoded(block)
+        found = index.screen(block, self._book, kept or empty_bounds(slots, groups=1), work, self._fresh or not kept)
+        self._scored[block.start], movers = found.scored, blocks.counting(len(block.values)) if first else found.movers
+        rows, picks = blocks.pick(block.values, movers, index.space)
+        found.verify(
+            rows, found.doubts if first or picks is movers else movers.searchsorted(found.doubts).astype(np.int32)
+        )
+        return rows, picks, movers
 
     def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
-        index = self._index
+        index, book = self._index, self._book
         if not index.plan.hurries:
             return None
-        (block,), centres = index.blocks, self._book.for_hurrying()
+        (block,) = index.blocks
         with index.scratch() as work:
-            given = blocks.convert(block.values, index.space), blocks.weighing(block.weights), *index.coded(block)
-            rows, limits = lloyd.Rows(*given, self._bounds[0], work), (most, few_moved, least_shift)
-            updates, moved = lloyd.hurry(rows, centres, grid.splitters, words, index.space.single, *limits)
-        return Hurried(updates, centres.values, moved) if updates else None
-
-    def labels(self, block: Block) -> Array:
-        labels = np.empty(len(block.values), np.int32)
-        copying.look_up(self._book.codebook.labels, self._slots[self._index.spans[block.start]], labels)
-        return labels
+            state = self._state(blocks.convert(block.values, index.space), book.centres, words, grid, work, index.frame)
+            way = book.for_hurrying(index.coded(block), self._bounds[0], state)
+            updates, moved = lloyd.hurry_by_codes(state, way, index.space.single, most, few_moved, least_shift)
+        return Hurried(updates, state.centres, moved) if updates else None
 
     def effort(self) -> Effort:
         index, book, scored = self._index, self._book.codebook, sum(self._scored.values())

@@ -3,8 +3,19 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, load_rows, load_until, prefetch_span, store, store_rows, store_until
-from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame
+from gpukm_kernels.cpu.copying import floats
+from gpukm_kernels.cpu.memory import (
+    CACHE_LINE,
+    load,
+    load_rows,
+    load_until,
+    prefetch_rows,
+    prefetch_span,
+    store,
+    store_rows,
+    store_until,
+)
+from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.tile import DEPTH, step_place
@@ -13,6 +24,7 @@ from gpukm_kernels.cpu.vector import (
     cast,
     greater,
     greatest,
+    iota,
     least,
     lesser,
     magnitude,
@@ -41,7 +53,7 @@ def encoding_scratch(frame: Frame) -> int:
 
 
 @inline
-def _framed(values: Vec, origin: Vec, unit: float) -> Vec:
+def framed(values: Vec, origin: Vec, unit: float) -> Vec:
     return lesser(greater(cast((cast(values, np.float64) - origin) * unit, np.float32), -BOX), BOX)
 
 
@@ -76,9 +88,9 @@ def _encode_across(
         for column in range(quad, min(quad + 4, d)):
             values = load(turned, (column - quad) * TILE, TILE)
             smallest, largest = _widened(values, smallest, largest)
-            framed = _framed(values, frame.origin[column], frame.unit)
-            store(scratch, column * TILE, framed)
-            squares = multiply_add(framed, framed, squares)
+            placed = framed(values, frame.origin[column], frame.unit)
+            store(scratch, column * TILE, placed)
+            squares = multiply_add(placed, placed, squares)
     scale, squares = _scale(squares), zeros
     for column in range(width):
         exact = load(scratch, column * TILE, TILE) * (1 / scale) if column < d else zeros
@@ -108,9 +120,9 @@ def _encode_along(
             prefetch_span(rows, start + column, TILE, _READ_AHEAD)
             values = load_until(rows, start + column, start + d, TILE)
             smallest, largest = _widened(values, smallest, largest)
-            framed = _framed(values, load(frame.origin, column, TILE), frame.unit)
-            store(scratch, i * stride + column, framed)
-            squares = multiply_add(framed, framed, squares)
+            placed = framed(values, load(frame.origin, column, TILE), frame.unit)
+            store(scratch, i * stride + column, placed)
+            squares = multiply_add(placed, placed, squares)
         store(scratch, float_sums + i * TILE, squares)
     scale = _scale(row_totals(load(scratch, float_sums, _SQUARE), TILE))
     store(codes.norm, first, 1 / scale)  # Borrowed until the norms are known.
@@ -146,6 +158,41 @@ def encode(rows: Array, frame: Frame, codes: Codes, scratch: Array) -> tuple[flo
         store(codes.scale, first, scale)
         store(codes.norm, first, cast(lengths, np.float32) * scale * scale)
     return np.sqrt(np.float64(greatest(worst))), np.float64(least(smallest)), np.float64(greatest(largest))
+
+
+@inline
+def _recode(source: Array, packed: Packed, codes: Codes, wanted: Array) -> None:
+    d, width, unit = source.shape[1], codes.values.shape[1], np.float32(packed.unit)
+    ahead = 2 + _READ_AHEAD // (source.strides[0] + CACHE_LINE)
+    for at in range(len(wanted)):
+        if at + ahead < len(wanted):
+            prefetch_rows(source, wanted[np.uint64(at + ahead)], 1)
+        row = np.uint32(wanted[at])
+        factor = np.float32(1) / codes.scale[row] * unit
+        for column in range(0, width, TILE):
+            values = floats(source, row * d + column, row * d + d, packed.origin)
+            exact = where(iota(TILE) < d - column, (values - load(packed.origin, column, TILE)) * factor, 0)
+            store(codes.values, row * width + column, cast(view(exact + _ROUNDER, np.int32), np.int16))
+
+
+@kernel
+def recode(packed: Packed, codes: Codes, wanted: Array) -> None:
+    """Give these rows, in rising order, the values that `encode` gave them. It may spoil the TILE after each."""
+    if len(packed.bytes):
+        _recode(packed.bytes, packed, codes, wanted)
+    elif len(packed.halves):
+        _recode(packed.halves, packed, codes, wanted)
+
+
+@kernel
+def survey(rows: Array) -> tuple[float, float]:
+    """The ends of the magnitudes, as `encode` gives them."""
+    smallest, largest = cast(splat(np.inf, TILE), rows.dtype), cast(splat(0.0, TILE), rows.dtype)
+    whole = rows.size - rows.size % TILE
+    for at in range(0, whole, TILE):
+        smallest, largest = _widened(load(rows, at, TILE), smallest, largest)
+    smallest, largest = _widened(load_until(rows, whole, rows.size, TILE), smallest, largest)
+    return np.float64(least(smallest)), np.float64(greatest(largest))
 
 
 @kernel

@@ -3,9 +3,10 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.isa import READS_HALVES
 from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, prefetch_span, store, store_rows
 from gpukm_kernels.cpu.records import TILE
-from gpukm_kernels.cpu.vector import Vec, cast, joined, splat, transposed, view, where
+from gpukm_kernels.cpu.vector import Vec, cast, from_halves, joined, splat, transposed, view, where
 
 _BATCH = 64
 """Rows copied together, so that a column-major source is read along its columns."""
@@ -24,14 +25,19 @@ def copy_rows(source: Array, wanted: Array, out: Array) -> None:
 
 
 @inline
-def _floats(source: Array, start: int, end: int, out: Array) -> Vec:
-    """TILE values, in the dtype of `out`. The source holds floats, uint8, or the bits of float16 as int16."""
+def floats(source: Array, start: int, end: int, out: Array) -> Vec:
+    """TILE values, in the dtype of `out`. The source holds floats, uint8, or the bits of float16 as int16.
+
+    The last two may also be kept as they are.
+    """
     values = load(source, start, TILE) if start + TILE <= source.size else load_until(source, start, end, TILE)
-    if source.itemsize > 2:
+    if source.itemsize > 2 or out.itemsize <= 2:
         return cast(values, out.dtype)
     whole = cast(values, np.int32)
     if source.itemsize == 1:
         return cast(whole & 255, out.dtype)
+    if READS_HALVES:
+        return cast(from_halves(cast(whole, np.int16)), out.dtype)
     size = whole & 0x7FFF
     normal = (size << 13) + where(size < 0x7C00, splat(np.int32(112 << 23), TILE), 224 << 23)
     subnormal = view(cast(size, np.float32) * 2.0**-24, np.int32)
@@ -43,13 +49,13 @@ def widen(source: Array, wanted: Array, out: Array) -> None:
     """Flat `out` = source[wanted], or all of it if that is empty. `out` has TILE elements to spare."""
     d = source.shape[1]
     for at in range(0, 0 if len(wanted) else source.size, TILE):
-        store(out, at, _floats(source, at, source.size, out))
+        store(out, at, floats(source, at, source.size, out))
     for i in range(len(wanted)):
         if i + 4 < len(wanted):
             prefetch_rows(source, wanted[i + 4], 1)
         start = wanted[i] * d
         for column in range(0, d, TILE):
-            store(out, i * d + column, _floats(source, start + column, start + d, out))
+            store(out, i * d + column, floats(source, start + column, start + d, out))
 
 
 @inline
@@ -60,8 +66,8 @@ def _four_columns(source: Array, n: int, d: int, step: int, i: int, column: int,
         min(column + 2, d - 1) * step,
         min(column + 3, d - 1) * step,
     )
-    first, second = _floats(source, a + i, a + n, out), _floats(source, b + i, b + n, out)
-    return joined((first, second, _floats(source, c + i, c + n, out), _floats(source, e + i, e + n, out)))
+    first, second = floats(source, a + i, a + n, out), floats(source, b + i, b + n, out)
+    return joined((first, second, floats(source, c + i, c + n, out), floats(source, e + i, e + n, out)))
 
 
 @kernel

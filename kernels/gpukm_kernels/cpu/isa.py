@@ -48,3 +48,5 @@ def _detect() -> InstructionSet:
 
 
 ISA = _detect()
+READS_HALVES = ISA.name in ("AVX-512", "NEON") or "+f16c" in FEATURES.split(",")
+"""Whether an instruction widens float16. Elsewhere LLVM would call a library that may not be there."""

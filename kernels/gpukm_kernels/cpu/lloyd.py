@@ -1,10 +1,12 @@
 """Several Lloyd updates in one call, for rows so few that each kernel's call would cost more than its work."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gpukm_kernels.cpu import narrow
+from gpukm_kernels.cpu.atlas import chart
 from gpukm_kernels.cpu.coding import arrange, encode
-from gpukm_kernels.cpu.compiler import Array, kernel
-from gpukm_kernels.cpu.records import Bounds, Codebook, Codes, Frame, Workspace
+from gpukm_kernels.cpu.compiler import Array, inline, kernel
+from gpukm_kernels.cpu.records import Atlas, Bounds, Codebook, Codes, Frame, Packed, Sheet, Workspace
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.screen import screen
 from gpukm_kernels.cpu.shared import error
@@ -13,61 +15,83 @@ from gpukm_kernels.cpu.verify import verify
 from gpukm_kernels.scalar.error import CANCELLATION
 
 
-class Rows(NamedTuple):
-    values: Array
+class State(NamedTuple):
+    rows: Array
     weights: Array
+    slots: Array
+    labels: Array
+    centres: Array
+    """They are moved in place."""
+    means: Array
+    """Scratch of the same shape."""
+    sums: Array
+    splitters: Array
+    work: Workspace
+    frame: Frame
+
+
+class Coding(NamedTuple):
     codes: Codes
     residual: float
     bounds: Bounds
-    work: Workspace
-
-
-class Centres(NamedTuple):
-    values: Array
-    means: Array
-    """The same memory as `frozen_means`, as scratch."""
-    frozen_means: Array
+    no_packed: Packed
     no_panels: Array
-    frame: Frame
-    codes: Codes
-    framed: Array
+    frozen_means: Array
+    centre_codes: Codes
+    scratch: Array
     book: Codebook
     relative: float
 
 
-@kernel
-def hurry(
-    rows: Rows,
-    centres: Centres,
-    splitters: Array,
-    sums: Array,
-    single: bool,
-    most: int,
-    few_moved: int,
-    least_shift: float,
-) -> tuple[int, int]:
-    """See `gpukm.backends.seam.Tracker.hurry`. Returns the updates made, and the rows that the last one moved."""
-    book, work, means, unit, moved = centres.book, rows.work, centres.means, centres.frame.unit, 0
-    for done in range(most):
-        if divide(sums, splitters, single, means):
-            return done, moved
-        shift = 0.0
-        for j in range(len(means)):
-            shift += squared_distance(means, j, centres.values, j)
-        if shift <= least_shift:
-            return done, moved
-        residual = encode(centres.frozen_means, centres.frame, centres.codes, centres.framed)[0]
-        scale = arrange(centres.codes, means, centres.values, unit, book)
-        for j in range(len(means)):
-            for column in range(means.shape[1]):
-                centres.values[j, column] = means[j, column]
-        slack = error.slack(rows.residual, residual, scale, CANCELLATION, centres.relative)
-        doubts, movers, _ = screen(rows.codes, book, slack, rows.bounds, work, len(rows.values), done < 0)
-        in_doubt, moving = work.doubts[:doubts], work.movers[:movers]
-        verify(rows.values, in_doubt, in_doubt, means, centres.no_panels, unit, rows.codes, book, slack, rows.bounds)
-        moved = move(
-            rows.values, moving, moving, rows.weights, work.before, rows.bounds.slots, book.labels, splitters, sums
-        )
-        if moved <= few_moved:
-            return done + 1, moved
-    return most, moved
+class Charting(NamedTuple):
+    atlas: Atlas
+    """Of the state's means."""
+    scratch: Array
+    sheet: Sheet
+
+
+@inline
+def _by_codes(state: State, way: Coding, fresh: bool) -> int:
+    rows, work, book, unit = state.rows, state.work, way.book, state.frame.unit
+    residual = encode(way.frozen_means, state.frame, way.centre_codes, way.scratch)[0]
+    scale = arrange(way.centre_codes, state.means, state.centres, unit, book)
+    slack = error.slack(way.residual, residual, scale, CANCELLATION, way.relative)
+    doubts, movers, _ = screen(way.codes, way.no_packed, book, slack, way.bounds, work, len(rows), fresh)
+    in_doubt = work.doubts[:doubts]
+    verify(rows, in_doubt, in_doubt, state.means, way.no_panels, unit, way.codes, book, slack, way.bounds)
+    return movers
+
+
+@inline
+def _by_atlas(state: State, way: Charting, fresh: bool) -> int:
+    chart(state.frame, way.atlas, way.scratch)
+    return narrow.assign(state.rows, state.frame, way.atlas, state.slots, state.work, way.sheet, fresh)
+
+
+def _hurrier(assign: Any) -> Any:
+    def hurry(state: State, way: Any, single: bool, most: int, few_moved: int, least_shift: float) -> tuple[int, int]:
+        """See `gpukm.backends.seam.Tracker.hurry`. Returns the updates made, and the rows that the last one moved."""
+        rows, weights, slots, labels, centres, means, sums, splitters, work, _ = state
+        moved = 0
+        for done in range(most):
+            if divide(sums, splitters, single, means):
+                return done, moved
+            shift = 0.0
+            for j in range(len(means)):
+                shift += squared_distance(means, j, centres, j)
+            if shift <= least_shift:
+                return done, moved
+            movers = work.movers[: assign(state, way, done < 0)]
+            for j in range(len(means)):
+                for column in range(means.shape[1]):
+                    centres[j, column] = means[j, column]
+            moved = move(rows, movers, movers, weights, work.before, slots, labels, splitters, sums)
+            if moved <= few_moved:
+                return done + 1, moved
+        return most, moved
+
+    hurry.__name__ = hurry.__qualname__ = f"hurry{assign.__name__}"
+    return kernel(hurry)
+
+
+hurry_by_codes, hurry_by_atlas = _hurrier(_by_codes), _hurrier(_by_atlas)

@@ -195,6 +195,14 @@ def trailing_zeros(_: Any, word: Any) -> Lowered:
 
 
 @intrinsic
+def top_bit(_: Any, word: Any) -> Lowered:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.xor(builder.ctlz(args[0], cgutils.true_bit), args[0].type(word.bitwidth - 1))
+
+    return word(word), emit
+
+
+@intrinsic
 def count_ones(_: Any, word: Any) -> Lowered:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 

@@ -33,6 +33,18 @@ class Codes(NamedTuple):
     """float32 [rows]: the squared length of scale × values."""
 
 
+class Packed(NamedTuple):
+    """Rows that are no larger than their codes' values, which are then made again whenever they are wanted."""
+
+    bytes: Array
+    """uint8 [rows][d], or with no rows."""
+    halves: Array
+    """The same for float16, as int16."""
+    origin: Array
+    """The frame's, as float32, which holds it exactly."""
+    unit: float
+
+
 class Codebook(NamedTuple):
     """The centres' codes, by slot. Padding slots lie farther away than any centre can."""
 
@@ -99,3 +111,36 @@ class Heaps(NamedTuple):
     keys: Array
     ids: Array
     size: int
+
+
+class Atlas(NamedTuple):
+    """Centres for rows with few columns, as float32 in the frame. Nearby centres share a tile of slots.
+
+    A slot's *rings* are tiles that hold it in lane 0, and its nearest others, ring after ring, in the other lanes.
+    """
+
+    centres: Array
+    """float64 [k][d], by label."""
+    labels: Array
+    """int32 [k]: the centre in each slot."""
+    points: Array
+    """[tiles][d][TILE]. Padding lies far away, and so does a centre that repeats one with a lower label."""
+    boxes: Array
+    """[tiles / TILE][d][2][TILE]: the least and greatest of each tile's points."""
+    rings: Array
+    """[rings][k][d][TILE]. There may be no rings."""
+    members: Array
+    """int32 [rings][k][TILE]: the slots in each ring."""
+    margins: Array
+    """[rings][k][TILE]: the slot's margin, less in lane 0 a quarter of its score to any centre past this ring."""
+
+
+class Sheet(NamedTuple):
+    """One thread's scratch for an `Atlas`."""
+
+    rows: Array
+    """float32 [chunk × d + spare]: a chunk of rows in the frame."""
+    columns: Array
+    """float32 [d, padded to four][lanes]: some of those, turned."""
+    tiles: Array
+    """int32 [tiles + spare]: the tiles within reach of a row."""

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gpukm_kernels.cpu.coding import recode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_rows, prefetch_span, store
-from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Workspace
+from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_span, store
+from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes, Packed, Workspace
 from gpukm_kernels.cpu.scan import FETCH_PACE, SPARE, scan
 from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.vector import Vec, bits, iota, lesser, splat, view, where
@@ -111,7 +112,7 @@ def _conclude(
 
 @kernel
 def screen(
-    codes: Codes, book: Codebook, slack: Slack, bounds: Bounds, work: Workspace, n: int, fresh: bool
+    codes: Codes, packed: Packed, book: Codebook, slack: Slack, bounds: Bounds, work: Workspace, n: int, fresh: bool
 ) -> tuple[int, int, int]:
     """Give each of n rows its nearest slot and new bounds, or list it as in doubt.
 
@@ -127,6 +128,7 @@ def screen(
         count = _age(book, bounds, work, start, stop, fresh)
         if not count:
             continue
+        recode(packed, codes, queue[:count])
         upcoming = stop
         for turn in range(2 * groups if groups > 1 else 1):
             at_home = turn < groups
@@ -158,8 +160,6 @@ def screen(
                 prefetch_span(field, i + chunk, TILE, 0)
             prefetch_span(bounds.slots, i + chunk, TILE, 0)
             prefetch_span(bounds.lower, (i + chunk) * groups, TILE, 0)
-            if codes.values.shape[1] == NARROW:
-                prefetch_rows(codes.values, i + chunk, TILE)
             in_doubt, changed = _conclude(codes, book.group_bits, slack, bounds, work, i, i - start)
             doubts = append_lanes(work.doubts, doubts, i, in_doubt)
             movers = append_lanes(work.movers, movers, i, in_doubt | changed)

@@ -244,6 +244,18 @@ def view(_: Any, vector: Any, dtype: Any) -> Lowered:
     return result(vector, dtype), emit
 
 
+@intrinsic
+def from_halves(_: Any, vector: Any) -> Lowered:
+    """float32, from the bits of float16."""
+    result = Vector(types.float32, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = builder.bitcast(args[0], ir.VectorType(ir.HalfType(), vector.lanes))
+        return builder.fpext(halves, context.get_value_type(result))
+
+    return result(vector), emit
+
+
 @inline
 def to_double(a: Vec) -> Vec:
     return cast(a, np.float64)
@@ -339,6 +351,11 @@ def repeat(_: Any, vector: Any, times: Any) -> Lowered:
         return shuffle(builder, args[0], args[0], list(range(vector.lanes)) * times.literal_value)
 
     return Vector(vector.dtype, vector.lanes * times.literal_value)(vector, times), emit
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Lowered:
+    return vector.dtype(vector), lambda context, builder, signature, args: builder.extract_element(args[0], I32(0))
 
 
 @intrinsic

@@ -1,0 +1,123 @@
+"""Rows with few columns, which are searched as they are: with no codes, and no bounds kept between passes."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gpukm import checks
+from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu.blocks import aligned, aligned_zeros, counting, padded
+from gpukm.backends.cpu.codes import Coded
+from gpukm.backends.cpu.geometry import slot_order
+from gpukm.backends.cpu.index import CpuIndex
+from gpukm.backends.cpu.plan import ring_levels
+from gpukm.backends.cpu.tracker import SlotTracker
+from gpukm.backends.seam import Effort, Extent, Hurried
+from gpukm.sources import Array, Block
+from gpukm.sums import Grid
+from gpukm_kernels.cpu import atlas, coding, copying, lloyd, narrow
+from gpukm_kernels.cpu.records import TILE, Atlas, Frame, Sheet, Workspace
+
+
+class Chart:
+    """The atlas of k centres that move, in slots that do not."""
+
+    def __init__(self, centres: Array, frame: Frame, n: int) -> None:
+        (k, d), self.frame = centres.shape, frame
+        tiles, levels = -(-k // TILE), ring_levels(n, *centres.shape)
+        self.atlas = Atlas(
+            centres,
+            labels=slot_order(centres, TILE) if levels or k > narrow.MOST_MET else counting(k),
+            points=aligned((tiles, d, TILE), np.float32),
+            boxes=np.zeros((-(-tiles // TILE), d, 2, TILE), np.float32),
+            rings=aligned((levels, k, d, TILE), np.float32),
+            members=aligned((levels, k, TILE), np.int32),
+            margins=aligned((levels, k, TILE), np.float32),
+        )
+        self.scratch = np.empty(atlas.charting_scratch(k, d), np.int32)
+
+    def aim(self, centres: Array) -> None:
+        self.atlas = self.atlas._replace(centres=centres)
+        atlas.chart(self.frame, self.atlas, self.scratch)
+
+    def sheet(self) -> Sheet:
+        tiles, d, _ = self.atlas.points.shape
+        floats = aligned_zeros((narrow.CHUNK_ROWS * d + TILE + padded(d, 4) * narrow.LANES,), np.float32)
+        split = narrow.CHUNK_ROWS * d + TILE
+        return Sheet(floats[:split], floats[split:], np.empty(tiles + 2 * TILE, np.int32))
+
+    def assign(self, rows: Array, slots: Array, work: Workspace, fresh: bool) -> Array:
+        """Put each row's nearest slot in `slots`, and return the rows where it changed."""
+        return work.movers[: narrow.assign(rows, self.frame, self.atlas, slots, work, self.sheet(), fresh)]
+
+
+class NarrowIndex(CpuIndex):
+    """Rows that have to be converted are kept so, in the memory that codes would take."""
+
+    @functools.cached_property
+    def repeating_frame(self) -> Frame:
+        return self.frame._replace(origin=np.tile(self.frame.origin[: self.d], TILE))
+
+    def prepare(self, block: Block) -> Extent:
+        rows = blocks.convert(block.values, self.space)
+        extent = self._checked(block, rows, *coding.survey(rows))
+        self._keep(block, rows, is_plain=not self.space.changes_rows)
+        return extent
+
+    def rows(self, block: Block) -> Array:
+        return self._copies[block.start] if block.start in self._copies else blocks.convert(block.values, self.space)
+
+    def coded(self, block: Block) -> Coded:
+        """Only seeding wants codes."""
+        return self._coded.get(block.start) or self._code(block)[0]
+
+    def _labeller(self, centres: Array) -> Callable[[Block], Array]:
+        chart = Chart(centres, self.repeating_frame, self.n)
+        chart.aim(centres)
+
+        def label(block: Block) -> Array:
+            rows = self.rows(block)
+            checks.check_values(block, coding.survey(rows)[1])
+            slots = np.empty(padded(len(rows), TILE), np.int32)
+            with self.scratch() as work:
+                chart.assign(rows, slots, work, fresh=True)
+            copying.look_up(chart.atlas.labels, slots, labels := slots[: len(rows)])
+            return labels
+
+        return label
+
+
+class NarrowTracker(SlotTracker):
+    """See `gpukm.backends.seam.Tracker`."""
+
+    _index: NarrowIndex
+
+    def __init__(self, index: NarrowIndex, centres: Array) -> None:
+        self._chart = Chart(centres, index.repeating_frame, index.n)
+        super().__init__(index, self._chart.atlas.labels)
+
+    def aim(self, centres: Array) -> None:
+        super().aim(centres)
+        self._chart.aim(centres)
+
+    def _search(self, block: Block, slots: Array, work: Workspace, first: bool) -> tuple[Array, Array, Array]:
+        rows = self._index.rows(block)
+        movers = self._chart.assign(rows, slots, work, first)
+        return rows, movers, movers
+
+    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
+        index, chart = self._index, self._chart
+        if not index.plan.hurries:
+            return None
+        with index.scratch() as work:
+            state = self._state(index.rows(index.blocks[0]), chart.atlas.centres, words, grid, work, chart.frame)
+            way = lloyd.Charting(chart.atlas._replace(centres=state.means), chart.scratch, chart.sheet())
+            updates, moved = lloyd.hurry_by_atlas(state, way, index.space.single, most, few_moved, least_shift)
+        chart.atlas = chart.atlas._replace(centres=state.centres)
+        return Hurried(updates, state.centres, moved) if updates else None
+
+    def effort(self) -> Effort:
+        """Without the rows that need more than their first ring."""
+        index, (levels, k, d, _) = self._index, self._chart.atlas.rings.shape
+        return Effort(index.n * (TILE if levels else k) * d, index.n * (d * index.rows(index.blocks[0]).itemsize + 8))

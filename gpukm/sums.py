@@ -61,10 +61,18 @@ def rounded(value: Fraction, single: bool) -> float:
     return float(np.float32(nearest))
 
 
+def _absorb(words: Array, others: Array) -> None:
+    words += others
+    others.fill(0)
+
+
 class Tally:
     """An int64 array that several threads add into."""
 
-    def __init__(self, zeros: Callable[..., Array], shape: tuple[int, ...], threads: int) -> None:
+    def __init__(
+        self, zeros: Callable[..., Array], shape: tuple[int, ...], threads: int, absorb: Callable[..., None] = _absorb
+    ) -> None:
+        self._absorb = absorb
         count = max(1, min(threads, _COPIES_BYTES // (8 * math.prod(shape))))
         self._copies = [zeros(shape, np.int64) for _ in range(count)]
         self._free: queue.SimpleQueue[Array] = queue.SimpleQueue()
@@ -83,6 +91,5 @@ class Tally:
         """The words so far, which the next `add` may change."""
         first, *others = self._copies
         for other in others:
-            first += other
-            other.fill(0)
+            self._absorb(first, other)
         return first

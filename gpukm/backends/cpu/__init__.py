@@ -142,7 +142,7 @@ class CpuBackend:
         return out
 
     def new_sums(self, k: int, d: int, grid: Grid, threads: int) -> Tally:
-        return Tally(blocks.aligned_zeros, (k, len(grid.units), blocks.padded(d + 1, PARTS)), threads)
+        return Tally(blocks.aligned_zeros, (k, len(grid.units), blocks.padded(d + 1, PARTS)), threads, sums.absorb)
 
     def new_totals(self, k: int, grid: Grid, threads: int) -> Tally:
         return Tally(np.zeros, (1, k, len(grid.units)), threads)

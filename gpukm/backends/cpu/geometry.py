@@ -6,11 +6,13 @@ import numpy as np
 
 from gpukm.backends.cpu.blocks import convert, counting, padded
 from gpukm.sources import Array, Source, Space
+from gpukm_kernels.cpu import grouping
 from gpukm_kernels.cpu.records import TILE, Frame
 
 FRAME_ROWS = 63
 """The rows that the frame is fitted to. Their median lengthens a typical row by about 1%."""
-SHELLS, GROUPS_A_SHELL = 4, 8
+FARTHEST = 2.0**40
+SHELLS, GROUPS_A_SHELL, SHELL_COLUMNS = 4, 8, 8
 """Many groups are first parted by distance from the middle, which spares a quarter of the work on token embeddings."""
 
 
@@ -34,29 +36,25 @@ def group_size(k: int, smallest: int, most_groups: int) -> int:
 
 def slot_order(centres: Array, size: int) -> Array:
     """Order the centres for groups of `size`, whose shared bound should be nearly as good as one for each centre."""
-    labels, groups = counting(len(centres)), len(centres) // size
-    if groups < SHELLS * GROUPS_A_SHELL:
-        return _grouped(centres, labels, size)
-    # In many dimensions the inner centres are near every row and drift little, and the outer ones are the opposite.
-    points = _centred(centres)
-    labels = labels[np.argsort(np.einsum("ij,ij->i", points, points))]
-    shells = np.split(labels, [groups * shell // SHELLS * size for shell in range(1, SHELLS)])
-    return np.concatenate([_grouped(centres, shell, size) for shell in shells])
-
-
-def _centred(centres: Array) -> Array:
-    points = centres - centres.mean(axis=0)
-    return points / (np.abs(points).max() or 1)
-
-
-def _grouped(centres: Array, labels: Array, size: int) -> Array:
-    """Order centres so that each run of `size` lies close together, by cutting across the widest direction."""
-    if len(labels) <= size:
+    (k, d), labels = centres.shape, counting(len(centres))
+    if k <= size:
         return labels
-    # No BLAS here: its idle threads would spin on the cores that the next pass needs.
-    points = _centred(centres[labels])
-    along = np.einsum("ij,j->i", points, points[np.einsum("ij,ij->i", points, points).argmax()])
-    along = np.einsum("ij,j->i", points, np.einsum("ij,i->j", points, along))
-    labels = labels[np.argsort(along)]
-    half = padded(len(labels), size) // size // 2 * size
-    return np.concatenate([_grouped(centres, labels[:half], size), _grouped(centres, labels[half:], size)])
+    groups, points = -(-k // size), np.zeros((k, padded(d, TILE)), np.float32)
+    unit = np.abs(centres[:: -(-k // FRAME_ROWS)] - centres[0]).max() or 1
+    with np.errstate(over="ignore"):
+        np.clip((centres - centres[0]) / unit, -FARTHEST, FARTHEST, out=points[:, :d])
+    cuts = np.array([0, groups])
+    if groups >= SHELLS * GROUPS_A_SHELL and d > SHELL_COLUMNS:
+        # In many dimensions the inner centres are near every row and drift little, and the outer ones are the opposite.
+        points -= points.mean(axis=0)
+        labels, cuts = (
+            labels[np.argsort(np.einsum("ij,ij->i", points, points))],
+            groups * np.arange(SHELLS + 1) // SHELLS,
+        )
+    scratch, along = np.empty((4, points.shape[1]), np.float32), np.empty(k, np.float32)
+    while len(cuts) <= groups:  # Each run of groups is cut in two, across its widest direction.
+        edges = np.minimum(cuts * size, k)
+        grouping.project(points, labels, edges, scratch, along)
+        labels = labels[np.lexsort((along, np.arange(len(cuts) - 1).repeat(np.diff(edges))))]
+        cuts = np.union1d(cuts, (cuts[:-1] + cuts[1:]) // 2)
+    return labels

@@ -25,6 +25,8 @@ from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
 
+SMALL_COPY = 1 << 23
+"""Values. A larger copy is made in one array, to get huge pages."""
 UNCODED_ROWS = 8
 """So few do not repay coding the centres."""
 
@@ -104,7 +106,7 @@ class CpuIndex:
         """Hold converted rows, if the plan has room. Those that are not yet in the space take the block's place."""
         if block.stop > self.plan.copied_rows:
             return
-        if len(self.blocks) > 1:
+        if self.n * self.d > SMALL_COPY:
             with self._allocating:
                 if self._copy is None:
                     self._copy = np.empty((self.plan.copied_rows, self.d), rows.dtype)

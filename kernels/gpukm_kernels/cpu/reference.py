@@ -3,10 +3,12 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, store_until
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, prefetch_span, store, store_until
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import Vec, cast, fma, splat, to_double, total
+from gpukm_kernels.cpu.vector import Vec, cast, fma, joined, row_totals, splat, to_double, total
 from gpukm_kernels.scalar.exact import PARTS
+
+_FOUR_PARTS, _READ_AHEAD = 4 * PARTS, 2048
 
 
 @inline
@@ -31,10 +33,24 @@ def squared_distance(rows: Array, i: int, centres: Array, j: int) -> float:
     return total(sums)
 
 
+@inline
+def _added(sums: Vec, rows: Array, i: int, centres: Array, labels: Array, column: int) -> Vec:
+    gap = columns(rows, i, column) - columns(centres, np.uint32(labels[np.uint64(i)]), column)
+    return fma(gap, gap, sums)
+
+
 @kernel
 def residuals(rows: Array, centres: Array, labels: Array, out: Array) -> None:
     """out[i] = the squared distance from rows[i] to centres[labels[i]]. Centres are always float64."""
-    for i in range(len(out)):
+    n, d = len(out), rows.shape[1]
+    for i in range(0, n - 3, 4):
+        a = b = c = e = splat(0.0, PARTS)
+        for column in range(0, d, PARTS):
+            prefetch_span(rows, (i + 4) * d + 4 * column, _FOUR_PARTS, _READ_AHEAD)
+            a, b = _added(a, rows, i, centres, labels, column), _added(b, rows, i + 1, centres, labels, column)
+            c, e = _added(c, rows, i + 2, centres, labels, column), _added(e, rows, i + 3, centres, labels, column)
+        store(out, i, row_totals(joined((a, b, c, e)), PARTS))
+    for i in range(n - n % 4, n):
         out[i] = squared_distance(rows, i, centres, labels[i])
 
 

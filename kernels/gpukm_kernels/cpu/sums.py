@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import CACHE_LINE, load, load_until, prefetch_rows, store, store_until
+from gpukm_kernels.cpu.memory import CACHE_LINE, load, load_until, prefetch_span, store, store_until
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import exact
@@ -55,11 +55,10 @@ def move(
     """
     d, size = rows.shape[1], sums.shape[1] * sums.shape[2]
     whole = d - d % PARTS
-    ahead = 2 + _READ_AHEAD // (rows.strides[0] + CACHE_LINE)
+    ahead = 1 + _READ_AHEAD // (rows.strides[0] + CACHE_LINE)
     moved = 0
     for at in range(len(movers)):
-        if at + ahead < len(movers):
-            prefetch_rows(rows, picks[np.uint64(at + ahead)], 1)
+        upcoming = picks[np.uint64(min(at + ahead, len(movers) - 1))] * d
         row, pick = np.uint32(movers[at]), np.int64(picks[at])
         source, target = labels[np.uint32(before[row])] if len(before) else -1, labels[np.uint32(after[row])]
         if source == target:
@@ -67,8 +66,11 @@ def move(
         moved += 1
         weight = weights[row] if len(weights) else 1.0
         for column in range(0, whole, PARTS):
+            prefetch_span(rows, upcoming + column, PARTS, 0)
             terms = cast(load(rows, pick * d + column, PARTS), np.float64) * weight
             _move_terms(terms, source * size + column, target * size + column, splitters, sums)
+        prefetch_span(rows, upcoming + whole, 1, 0)
+        prefetch_span(rows, upcoming + d, 1, 0)
         rest = columns(rows, pick, whole) if whole < d else splat(0.0, PARTS)
         terms = where(iota(PARTS) == d - whole, 1.0, rest) * weight
         _move_terms(terms, source * size + whole, target * size + whole, splitters, sums)
@@ -97,6 +99,16 @@ def add_terms(
                 place = labels[np.uint64(first + lane)] * sums.shape[1] + word - 3
                 store(sums, place, load(sums, place, 4) + load(parts, 4 * lane, 4))
             word -= 4
+
+
+@kernel
+def absorb(sums: Array, others: Array) -> None:
+    """Add `others` to `sums`, and clear them. Late in a fit most are clear already."""
+    for at in range(0, sums.size, PARTS):
+        counts = load(others, at, PARTS)
+        if bits(counts != 0):
+            store(sums, at, load(sums, at, PARTS) + counts)
+            store(others, at, counts & 0)
 
 
 @kernel

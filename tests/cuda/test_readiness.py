@@ -104,3 +104,18 @@ def test_a_missing_kernel_and_no_compiler_names_the_fix(unchecked, monkeypatch):
     (catalogue.folder(90) / "sift.cubin").unlink()
     with pytest.raises(ValueError, match="gpukm warm --arch sm_90"):
         gpukm.KMeans(2, backend="cuda").fit(X)
+
+
+@pytest.mark.parametrize(("plans", "most"), [(False, 1), (True, 100)])
+def test_a_job_that_no_plan_can_fit_ends(plans, most, stand_in):
+    backend, tries = readiness.cuda_backend(), []
+
+    def job():
+        tries.append(plans and backend.hold(X[:0]))
+        assert len(tries) <= most
+        raise device.DeviceFull("there is no room")
+
+    stand_in.card.taken_by_others += backend.device.free_bytes() - 5000
+    with pytest.raises(device.DeviceFull, match="bytes free, and there is no room"):
+        backend.run(job)
+    assert (len(tries) > 1) == plans

@@ -45,6 +45,12 @@ class CudaBackend:
     def __init__(self, device: Device) -> None:
         self.device, self._adder = device, Adder(device)
         self._usable = min(int(USABLE_SHARE * device.total_bytes), resources.memory_limit() or device.total_bytes)
+        self._has_planned = False
+
+    def _budget(self) -> int:
+        """The bytes for a plan. Only a job that has asked for them can do better with fewer."""
+        self._has_planned = True
+        return self._usable
 
     def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
         shortage = ""
@@ -52,6 +58,7 @@ class CudaBackend:
             if not repeatable:
                 self._usable = min(self._usable, int(USABLE_SHARE * self.device.free_bytes()))
             while True:
+                self._has_planned = False
                 try:
                     result = job()
                     self.device.stream().synchronize()
@@ -63,12 +70,17 @@ class CudaBackend:
                 except TooLittleMemory as error:
                     if self._usable == resources.memory_limit():
                         raise
-                    free = f"{self.device.name} has {self.device.free_bytes():,} bytes free"
-                    raise DeviceFull(f"{free}, and {shortage or error.need}") from None
-                self._usable = int(min(SHRINKING * self._usable, USABLE_SHARE * self.device.free_bytes()))
+                    raise self._full(shortage or error.need) from None
+                smaller = int(min(SHRINKING * self._usable, USABLE_SHARE * self.device.free_bytes()))
+                if not (self._has_planned and smaller):
+                    raise self._full(shortage)
+                self._usable = smaller
+
+    def _full(self, need: str) -> DeviceFull:
+        return DeviceFull(f"{self.device.name} has {self.device.free_bytes():,} bytes free, and {need}")
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CudaIndex:
-        return CudaIndex(self.device, source, space, k, self._usable, reserved)
+        return CudaIndex(self.device, source, space, k, self._budget(), reserved)
 
     def tracker(self, index: CudaIndex, centres: Array) -> CudaTracker:
         return CudaTracker(index, centres, self._adder)
@@ -80,7 +92,7 @@ class CudaBackend:
         return ceilings(self.device, bool(index.screen.half))
 
     def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
-        return strips.tiling(n, m, measure, self._usable)
+        return strips.tiling(n, m, measure, self._budget())
 
     def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
         return [function(item) for item in items]
@@ -129,7 +141,7 @@ class CudaBackend:
         return np.asarray(out)
 
     def hold(self, values: Array) -> Array:
-        return self.own(values) if isinstance(values, np.ndarray) and 2 * values.nbytes < self._usable else values
+        return self.own(values) if isinstance(values, np.ndarray) and 2 * values.nbytes < self._budget() else values
 
     def own(self, array: Array) -> DeviceArray:
         return arrays.upload(self.device, array)
@@ -186,7 +198,7 @@ class CudaBackend:
 
         if not isinstance(roots, np.ndarray):
             return measure(points, arrays.empty(device, (len(points), k), np.float64) if roots is None else roots)
-        step = max(1, min(len(points), min(1 << 28, self._usable // 16) // roots[0].nbytes))
+        step = max(1, min(len(points), min(1 << 28, self._budget() // 16) // roots[0].nbytes))
         landing = arrays.empty(device, (step, k), roots.dtype)
         for start in range(0, len(points), step):
             part = roots[start : start + step]

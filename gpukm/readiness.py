@@ -63,7 +63,7 @@ def cuda_backend(number: int | None = None) -> CudaBackend:
         if gpu not in _verdicts:
             _verdicts[gpu] = _examine(gpu)
     if problem := _verdicts[gpu]:
-        raise problem
+        raise Unusable(str(problem))  # The kept one would gather every caller's frames, and so their data.
     return CudaBackend(gpu)
 
 

@@ -1,11 +1,13 @@
 """Choosing the GPU, and saying why it cannot be used."""
 
 import functools
+import gc
 import json
 import logging
 import shutil
 import sys
 import types
+import weakref
 
 import generate
 import numpy as np
@@ -119,3 +121,16 @@ def test_a_job_that_no_plan_can_fit_ends(plans, most, stand_in):
     with pytest.raises(device.DeviceFull, match="bytes free, and there is no room"):
         backend.run(job)
     assert (len(tries) > 1) == plans
+
+
+def test_a_kept_verdict_holds_no_callers_data(stand_in, monkeypatch):
+    monkeypatch.setattr(readiness, "_examine", lambda _: readiness.Unusable("it is broken"))
+
+    def call(rows):
+        with pytest.raises(readiness.Unusable, match="it is broken"):
+            readiness.cuda_backend()
+        return weakref.ref(rows)
+
+    rows = call(X.copy())
+    gc.collect()
+    assert rows() is None

@@ -22,7 +22,7 @@ import scipy.sparse
 
 import gpukm
 from gpukm.lazy import LazyRows
-from gpukm.reading import text
+from gpukm.reading import storage, text
 from gpukm.reading.lines import LONGEST_LINE
 
 X = generate.mixture(3000, 5)
@@ -342,3 +342,14 @@ def test_files_that_do_not_belong_together():
         with pytest.raises(ValueError, match=cause):
             gpukm.read(paths)
     assert gpukm.read("c.npz", key="q").shape == (7, 5)
+
+
+def test_a_scratch_file_is_read_whole_by_short_reads(monkeypatch):
+    with gpukm.limits(memory="150kB"):
+        spool, preadv = storage.Spool(5, X.dtype), os.preadv
+    spool.add(X)
+    monkeypatch.setattr(os, "preadv", lambda file, buffers, offset: preadv(file, [buffers[0][:999]], offset))
+    np.testing.assert_array_equal(np.asarray(spool.rows()[7:]), X[7:])
+    spool._file.truncate(5000)
+    with pytest.raises(OSError, match="cut short"):
+        np.asarray(spool.rows())

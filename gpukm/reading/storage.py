@@ -97,7 +97,11 @@ class Spool:
 
     def _read(self, start: int, stop: int) -> Array:
         out = np.empty((stop - start, self._held.shape[1]), self._held.dtype)
-        os.preadv(self._file.fileno(), [out.reshape(-1).view(np.uint8).data], start * out.shape[1] * out.itemsize)
+        rest, end = out.reshape(-1).view(np.uint8), stop * out.shape[1] * out.itemsize
+        while len(rest):  # Linux moves at most 2 GiB in a call.
+            if not (count := os.preadv(self._file.fileno(), [rest.data], end - len(rest))):
+                raise OSError(f"the scratch file of rows in {tempfile.gettempdir()} has been cut short")
+            rest = rest[count:]
         return out
 
     def rows(self) -> Array:

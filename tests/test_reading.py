@@ -353,3 +353,22 @@ def test_a_scratch_file_is_read_whole_by_short_reads(monkeypatch):
     spool._file.truncate(5000)
     with pytest.raises(OSError, match="cut short"):
         np.asarray(spool.rows())
+
+
+@pytest.mark.parametrize("gaps", [[0], [5, 6], [2999]])
+def test_missing_cells_do_not_hide_an_identifier(gaps):
+    def save(name, numbers):
+        pd.DataFrame({"acct": pd.Series(numbers, dtype="Int64").drop(gaps), "x": pd.Series(X[:, 0])}).to_csv(
+            name, index=False
+        )
+
+    for numbers, cause in (100_001 + np.arange(3000), "in order"), (np.arange(3000) * 7 % 3000 + 50, "fill most"):
+        save("a.csv", numbers)
+        with pytest.raises(ValueError, match=f"'acct' may be an identifier.*{cause}"):
+            gpukm.read("a.csv", missing="drop")
+    save("a.csv", np.arange(3000))
+    save("b.csv", np.arange(3000) + 1)
+    data = gpukm.read(["a.csv", "b.csv"], missing="drop")
+    assert (data.columns, len(data.values)) == (["x"], 6000)
+    save("a.csv", [1, 5, 9] + [None] * 2997)
+    assert gpukm.read("a.csv", missing=0).columns == ["acct", "x"]

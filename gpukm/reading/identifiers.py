@@ -15,7 +15,7 @@ FIRST_ROWS, FEWEST_ROWS = 2000, 10
 
 
 class _Run(NamedTuple):
-    """One process's values, all whole."""
+    """One process's values that are not missing, all whole."""
 
     n: int
     first: float
@@ -24,6 +24,9 @@ class _Run(NamedTuple):
     high: float
     counts: bool
     """They count up by ones, perhaps afresh in each file."""
+    start: float
+    stop: float
+    """If so, the numbers of its first row and of the row after its last, whether or not their cells are missing."""
     direction: int
     """1 if they rise, -1 if they fall, and otherwise 0."""
 
@@ -31,26 +34,31 @@ class _Run(NamedTuple):
 def row_numbers(rows: Array, names: list[str], file_starts: list[int], reducer: Reducer) -> list[str]:
     """The columns that only number the rows. Raises if another may be an identifier."""
     head = np.asarray(rows[: min(FIRST_ROWS, *file_starts[1:2], len(rows))])
-    ordered = np.sort(head, axis=0)
-    is_plain = reducer.sum(~((head == np.rint(head)).all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0)))
+    is_plain = reducer.sum(~_may_identify(head))
     numbering = []
     for at in np.flatnonzero(is_plain == 0) if reducer.sum(len(rows)) >= FEWEST_ROWS else ():
         values = np.concatenate([np.empty(0), *(np.asarray(rows[chunk])[:, at].copy() for chunk in chunks(rows))])
-        if not reducer.sum((values != np.rint(values)).any()) and _numbers_rows(
-            values, names[at], file_starts, reducer
-        ):
+        fractions, n = reducer.sum(np.array([_has_fractions(values), np.count_nonzero(~np.isnan(values))]))
+        if not fractions and n >= FEWEST_ROWS and _numbers_rows(values, names[at], file_starts, reducer):
             numbering.append(names[at])
     return numbering
 
 
-def _numbers_rows(values: Array, name: str, file_starts: list[int], reducer: Reducer) -> bool:
-    runs = [run for run in reducer.gather(_run(values, file_starts) if len(values) else None) if run]
+def _has_fractions(values: Array) -> Array:
+    """For each column. A missing value is no fraction."""
+    return (values > np.floor(values)).any(axis=0)
+
+
+def _may_identify(head: Array) -> Array:
+    ordered = np.sort(head, axis=0)
+    return ~_has_fractions(head) & (ordered[1:] != ordered[:-1]).all(axis=0)
+
+
+def _numbers_rows(column: Array, name: str, file_starts: list[int], reducer: Reducer) -> bool:
+    values = column[places := np.flatnonzero(~np.isnan(column))]
+    runs = [run for run in reducer.gather(_run(values, places, file_starts) if len(values) else None) if run]
     seams = list(itertools.pairwise(runs))
-    if (
-        runs[0].first in (0, 1)
-        and all(run.counts for run in runs)
-        and all(b.first in (0, 1, a.last + 1) for a, b in seams)
-    ):
+    if runs[0].start in (0, 1) and all(run.counts for run in runs) and all(b.start in (0, 1, a.stop) for a, b in seams):
         return True
     directions = {run.direction for run in runs if run.n > 1} | {int(np.sign(b.first - a.last)) for a, b in seams}
     if directions in ({1}, {-1}):
@@ -64,10 +72,12 @@ def _numbers_rows(values: Array, name: str, file_starts: list[int], reducer: Red
     return False
 
 
-def _run(values: Array, file_starts: list[int]) -> _Run:
+def _run(values: Array, places: Array, file_starts: list[int]) -> _Run:
+    """`places` are the values' rows, and `file_starts` ends with the number of rows."""
     steps = np.diff(values)
-    counts = (
-        np.isin(np.flatnonzero(steps != 1) + 1, file_starts).all() and np.isin(values[1:][steps != 1], (0, 1)).all()
-    )
+    after = np.flatnonzero(steps != np.diff(places)) + 1
+    starts = np.take(file_starts, np.searchsorted(file_starts, places[after], "right") - 1)
+    counts = (starts > places[after - 1]).all() and np.isin(values[after] - (places[after] - starts), (0, 1)).all()
+    start, stop = values[0] - places[0], values[-1] + (file_starts[-1] - places[-1])
     direction = int((steps > 0).all()) - int((steps < 0).all())
-    return _Run(len(values), values[0], values[-1], values.min(), values.max(), bool(counts), direction)
+    return _Run(len(values), values[0], values[-1], values.min(), values.max(), bool(counts), start, stop, direction)

@@ -372,3 +372,11 @@ def test_missing_cells_do_not_hide_an_identifier(gaps):
     assert (data.columns, len(data.values)) == (["x"], 6000)
     save("a.csv", [1, 5, 9] + [None] * 2997)
     assert gpukm.read("a.csv", missing=0).columns == ["acct", "x"]
+
+
+@pytest.mark.parametrize("form", ["%.1f", "%.18e", "parquet"])
+def test_a_code_written_as_a_float_is_still_a_code(form):
+    table, name = TABLE[FEATURES].assign(store_no=10_023.0 + np.arange(400) % 7), "t.parquet"
+    table.to_parquet(name) if form == "parquet" else table.to_csv(name := "t.csv", index=False, float_format=form)
+    with pytest.raises(ValueError, match="'store_no' may be an identifier"):
+        gpukm.read(name)

@@ -41,7 +41,7 @@ class Column(NamedTuple):
     def of_text(cls, name: str, sample: list[str]) -> "Column":
         filled = [cell.strip() for cell in sample if not cells.is_missing(cell)]
         kind = EMPTY if not filled else NUMBERS if cells.are_numbers(filled) else OTHER
-        is_whole = all(map(str.isdecimal, filled)) and max(map(len, filled), default=0) > 3
+        is_whole = all(map(_digits, filled)) and max(map(_digits, filled), default=0) > 3
         has_fractions = kind == NUMBERS and any((cells.value_of(cell) or 0) % 1 for cell in filled)
         return cls(name, kind, False, 0, is_whole, has_fractions, len(set(filled)) / max(1, len(sample)))
 
@@ -62,6 +62,14 @@ class Choice(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [f"{self.features[0]}[{at}]" for at in range(self.width)] if self.width else self.features
+
+
+def _digits(cell: str) -> int:
+    """Those of a code, which may be written as a float, as pandas does in a column with a gap. 0 for any other cell."""
+    if cell.isdecimal():
+        return len(cell)
+    value = cells.value_of(cell)
+    return len(str(int(value))) if value is not None and 0 <= value < 2**64 and value.is_integer() else 0
 
 
 def _words(name: str) -> list[str]:

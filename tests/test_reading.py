@@ -380,3 +380,17 @@ def test_a_code_written_as_a_float_is_still_a_code(form):
     table.to_parquet(name) if form == "parquet" else table.to_csv(name := "t.csv", index=False, float_format=form)
     with pytest.raises(ValueError, match="'store_no' may be an identifier"):
         gpukm.read(name)
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "quoted.csv", "t.parquet"])
+def test_float32_neither_hides_an_identifier_nor_makes_one(name):
+    def read(ref):
+        table = TABLE[FEATURES].assign(ref=ref)
+        table.to_csv(name, index=False, quoting=int(name[0] == "q")) if "csv" in name else table.to_parquet(name)
+        return gpukm.read(name, dtype="float32").values, table.to_numpy(np.float32)
+
+    with pytest.raises(ValueError, match=r"'ref' may be an identifier.*in order"):
+        read(2**30 + np.arange(400))
+    np.testing.assert_array_equal(*read(2**24 + 10.25 * np.arange(400)), strict=True)
+    values, expected = read(np.arange(400))
+    np.testing.assert_array_equal(values, expected[:, :3], strict=True)

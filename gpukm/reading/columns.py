@@ -54,6 +54,8 @@ class Choice(NamedTuple):
     dtype: Any
     left_out: dict[str, str]
     """With the reason for each."""
+    keeps_digits: bool = False
+    """Chunks stay float64 though the rows do not, as rounding would hide a long identifier."""
 
     @property
     def blanks(self) -> list[str]:
@@ -190,7 +192,9 @@ def _checked(
                 f"{place} lacks {listed(sorted(map(repr, lacking)))}, which other files have: see --exclude"
             )
     is_single = all(column.is_single for column in features)
-    return Choice(names, width, key, np.dtype(options.dtype or (np.float32 if is_single else np.float64)), left_out)
+    dtype = np.dtype(options.dtype or (np.float32 if is_single else np.float64))
+    keeps_digits = dtype == np.float32 and not is_single and options.columns is None and not width
+    return Choice(names, width, key, dtype, left_out, keeps_digits)
 
 
 def suspect(name: str, evidence: str) -> ValueError:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm.lazy import chunks
-from gpukm.reading import columns
+from gpukm.reading import columns, storage
 from gpukm.reducers import Reducer
 from gpukm.sources import Array
 
@@ -29,6 +29,32 @@ class _Run(NamedTuple):
     """If so, the numbers of its first row and of the row after its last, whether or not their cells are missing."""
     direction: int
     """1 if they rise, -1 if they fall, and otherwise 0."""
+
+
+class Candidates:
+    """In full precision, the columns that may be identifiers, for rows that are kept rounded."""
+
+    def __init__(self, d: int) -> None:
+        self._d, self._n, self._places = d, 0, np.empty(0, np.int64)
+        self._spool: storage.Spool | None = None
+
+    def add(self, chunk: Array) -> None:
+        if len(chunk) and not self._n:
+            self._places = np.flatnonzero(_may_identify(chunk[:FIRST_ROWS]))
+            self._spool = storage.Spool(len(self._places), np.float64) if len(self._places) else None
+        if self._spool:
+            self._spool.add(chunk[:, self._places])
+        self._n += len(chunk)
+
+    def rows(self) -> Array:
+        """With a fraction in every other column."""
+
+        def widened(chunk: Array) -> Array:
+            out = np.full((len(chunk), self._d), 0.5)
+            out[:, self._places] = chunk
+            return out
+
+        return storage.edited(self._spool.rows() if self._spool else np.empty((self._n, 0)), widened, self._d)
 
 
 def row_numbers(rows: Array, names: list[str], file_starts: list[int], reducer: Reducer) -> list[str]:

@@ -81,7 +81,8 @@ class ParquetTable:
         if choice.width:
             values = self._from_lists(batch[choice.features[0]], row, choice)
         else:
-            values = as_matrix([self._numbers(batch[name], name, row) for name in choice.features], choice.dtype)
+            arrays = [self._numbers(batch[name], name, row) for name in choice.features]
+            values = as_matrix(arrays, choice.dtype)
         if not (np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))):
             for at, column in np.argwhere(np.isinf(values) if self._options.allows_missing else ~np.isfinite(values))[
                 :1
@@ -90,6 +91,7 @@ class ParquetTable:
                 refuse_cell(
                     f"{self.file}, row {row + at}", choice.names[column], "" if is_missing else "inf", is_missing
                 )
+        values = as_matrix(arrays, np.float64) if choice.keeps_digits else values
         return Chunk(values, batch[choice.id] if choice.id else None)
 
     def _numbers(self, column: Any, name: str, row: int) -> Any:

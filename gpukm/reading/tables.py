@@ -116,12 +116,15 @@ def collect(tables: list[Table], options: Options, reducer: Reducer, progress: P
     choice = columns.choose({place: found for place, found, _, _ in surveys}, True in named, options)
 
     spool, ids, starts = storage.Spool(len(choice.names), choice.dtype), Ids(choice.id) if choice.id else None, [0]
+    exact = identifiers.Candidates(len(choice.names)) if choice.keeps_digits else None
     tasks = ((at, task) for at, table in enumerate(tables) for task in table.tasks(choice))
     for _, chunks in itertools.groupby(progress.steps("reading", _in_order(tasks)), lambda found: found[0]):
         starts.append(starts[-1])
         for _, chunk in chunks:
             spool.add(chunk.values)
             starts[-1] += len(chunk.values)
+            if exact:
+                exact.add(chunk.values)
             if ids is not None:
                 ids.add(chunk.ids)
     rows, names, left_out = spool.rows(), choice.names, choice.left_out
@@ -129,7 +132,7 @@ def collect(tables: list[Table], options: Options, reducer: Reducer, progress: P
     if (
         options.columns is None
         and not choice.width
-        and (numbering := identifiers.row_numbers(rows, names, starts, reducer))
+        and (numbering := identifiers.row_numbers(exact.rows() if exact else rows, names, starts, reducer))
     ):
         if True not in named and options.header is None and options.id is None and not options.exclude:
             raise ValueError(

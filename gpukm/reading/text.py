@@ -133,13 +133,14 @@ class TextTable(TextFile):
                 decimal_point=decimal,
             ),
         )
-        values = as_matrix([table[name] for name in choice.features], choice.dtype)
+        values = as_matrix(arrays := [table[name] for name in choice.features], choice.dtype)
         if not is_tidy:
             is_sound = np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))
             if not is_sound and self._options.allows_missing:
                 is_sound = not (np.isinf(values).any() or np.isnan(values).all(axis=1).any())
             if not is_sound or (is_quoted and len(table) < chunk.count(b"\n")):  # A stray quote swallows lines.
                 raise pa.ArrowInvalid("a cell needs a closer look")
+        values = as_matrix(arrays, np.float64) if choice.keeps_digits else values
         return Chunk(values, table[choice.id].combine_chunks() if choice.id else None)
 
     def _checked_rows(self, text: str, line: int, choice: Choice, decimal: str) -> Iterator[list[str]]:

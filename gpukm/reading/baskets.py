@@ -59,7 +59,8 @@ def _parquet(file: File) -> tuple[list[str] | None, list[Line]]:
     with opened(file) as parquet:
         table = parquet.read()
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    return names, list(map(list, zip(*(table[name].to_pylist() for name in names), strict=True)))
+    lines = zip(*(table[name].to_pylist() for name in names), strict=True)
+    return names, [["" if cell is None or cell != cell else cell for cell in line] for line in lines]  # Null or NaN.
 
 
 def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:

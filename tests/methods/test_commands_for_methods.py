@@ -150,6 +150,8 @@ def _flags():
         ("b.csv", lambda path: _flags().map(["", "x"].__getitem__).to_csv(path, index=False), ""),
         ("b.tsv", lambda path: _flags().to_csv(path, sep="\t"), "--id order"),
         ("b.parquet", lambda path: pd.DataFrame({"items": BASKETS}).to_parquet(path), ""),
+        ("b.parquet", lambda path: _flags().map([None, True].__getitem__).to_parquet(path, index=False), ""),
+        ("b.parquet", lambda path: _flags().map([np.nan, 1.0].__getitem__).to_parquet(path, index=False), ""),
         ("b.parquet", lambda path: _long().to_parquet(path), "--id order --exclude n"),
     ],
 )

@@ -394,3 +394,12 @@ def test_float32_neither_hides_an_identifier_nor_makes_one(name):
     np.testing.assert_array_equal(*read(2**24 + 10.25 * np.arange(400)), strict=True)
     values, expected = read(np.arange(400))
     np.testing.assert_array_equal(values, expected[:, :3], strict=True)
+
+
+def test_an_id_that_only_some_files_have_can_be_excluded():
+    Path("a.csv").write_text("id,x,y\n7,1.5,2\n")
+    Path("b.csv").write_text("x,y\n2.5,3\n")
+    with pytest.raises(ValueError, match=r"b\.csv lacks 'id'.*--exclude"):
+        gpukm.read(["a.csv", "b.csv"])
+    data = gpukm.read(["a.csv", "b.csv"], exclude=["id"])
+    assert (data.values.tolist(), data.ids) == ([[1.5, 2], [2.5, 3]], None)

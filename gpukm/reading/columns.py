@@ -135,7 +135,8 @@ def choose(tables: dict[str, list[Column]], has_names: bool, options: Options) -
     if key in features:
         raise ValueError(f"{key!r} cannot be both the id and one of the columns")
     ids = (name for name in found if _is_id(name) or (_is_index(name) and found[name].kind == OTHER))
-    key = key or max((name for name in ids if name not in features), key=lambda name: found[name].variety, default=None)
+    taken = {*features, *excluded}
+    key = key or max((name for name in ids if name not in taken), key=lambda name: found[name].variety, default=None)
     return _checked(tables, [found[name] for name in features], key, left_out, options)
 
 

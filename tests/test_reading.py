@@ -403,3 +403,14 @@ def test_an_id_that_only_some_files_have_can_be_excluded():
         gpukm.read(["a.csv", "b.csv"])
     data = gpukm.read(["a.csv", "b.csv"], exclude=["id"])
     assert (data.values.tolist(), data.ids) == ([[1.5, 2], [2.5, 3]], None)
+
+
+@pytest.mark.parametrize("cells", [[1.5, 2.5], ["a", "b"], [None, None]])
+@pytest.mark.parametrize("name", ["b.parquet", "b.csv"])
+def test_a_column_of_lists_must_be_so_in_every_file(name, cells):
+    pd.DataFrame({"v": [[1.0, 2.0], [3.0, 4.0]], "x": 1.5}).to_parquet("a.parquet")
+    getattr(pd.DataFrame({"v": cells, "x": 2.5}), f"to_{name[2:]}")(name, index=False)
+    for paths in ["a.parquet", name], [name, "a.parquet"]:
+        with pytest.raises(ValueError, match=f"'v' holds lists of numbers in a.parquet, and not in {name}"):
+            gpukm.read(paths)
+        assert gpukm.read(paths, exclude=["v"]).shape == (4, 1)

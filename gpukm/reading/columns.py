@@ -180,6 +180,10 @@ def _checked(
     if not features:
         reasons = listed([f"{name!r} ({why})" for name, why in left_out.items()])
         raise ValueError(f"{place} has no column of numbers to cluster by. Left out: {reasons or 'all'}")
+    lists = {column.name: at for at, columns in tables.items() for column in columns if column.kind == LIST}
+    for other, columns in tables.items():
+        for name in (c.name for c in columns if c.kind != LIST and c.name in lists and c.name in names):
+            raise ValueError(f"column {name!r} holds lists of numbers in {lists[name]}, and not in {other}")
     width = max(column.width for column in features)
     if len(features) > 1 and any(column.kind == LIST for column in features):
         raise ValueError(f"a column of lists must be the only feature: choose one of {listed(names)} with --columns")

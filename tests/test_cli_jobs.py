@@ -134,3 +134,10 @@ def test_bad_input_is_one_line_and_writes_nothing(command, cause, run):
     status, _, err = run(command)
     assert (status, err.count("\n"), list(Path().glob("out*"))) == (2, 1, [])
     assert cause in err
+
+
+def test_distances_from_a_name_in_capitals(run):
+    np.save("words.npy", ["cat", "cart"])
+    Path("words.npy").rename("WORDS.NPY")
+    assert run("distances WORDS.NPY --metric levenshtein -o D.npy")[0] == 0
+    assert np.load("D.npy").tolist() == [[0, 1], [1, 0]]

@@ -414,3 +414,11 @@ def test_a_column_of_lists_must_be_so_in_every_file(name, cells):
         with pytest.raises(ValueError, match=f"'v' holds lists of numbers in a.parquet, and not in {name}"):
             gpukm.read(paths)
         assert gpukm.read(paths, exclude=["v"]).shape == (4, 1)
+
+
+@pytest.mark.parametrize("name", ["x.tsv.gz", "x.csv.bz2", "x.csv.xz", "x.csv.zst", "x.csv.lz4"])
+def test_a_name_may_be_in_capitals(name):
+    WRITERS.get(name, lambda path, rows: Path(path).write_bytes(pa.compress(_csv(rows), "lz4", asbytes=True)))(
+        name.upper(), X
+    )
+    np.testing.assert_array_equal(gpukm.read(name.upper(), dtype="float32").values, X)

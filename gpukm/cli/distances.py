@@ -40,12 +40,12 @@ def distances(args: Namespace) -> tuple[Summary, str]:
 
 
 def _read(path: Path, metric: str) -> Any:
-    if metric == "levenshtein" and path.suffix != ".npy":
+    if metric == "levenshtein" and path.suffix.lower() != ".npy":
         try:
             return path.read_text("utf-8-sig").removesuffix("\n").split("\n")
         except UnicodeDecodeError as error:
             raise ValueError(f"{path} is not UTF-8 text: {error}") from error
-    if path.suffix == ".npy":
+    if path.suffix.lower() == ".npy":
         array = arrays.mapped(path)
         return array if metric in ("levenshtein", "hamming") else checks.as_rows(array, str(path))
     data = reading.read_files(path, Options())

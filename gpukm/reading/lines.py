@@ -11,6 +11,8 @@ from gpukm.reading.options import Options
 from gpukm.reading.storage import File
 
 LONGEST_LINE = 1 << 25
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+"""Arrow would find these itself, but only in lower case."""
 
 
 class TextFile:
@@ -32,8 +34,8 @@ class TextFile:
             ) from None
 
     def _stream(self) -> Any:
-        path = self.file.path
-        stream = pa.input_stream(lzma.open(path) if path.suffix.lower() == ".xz" else str(path))  # noqa: SIM115
+        path, suffix = self.file.path, self.file.path.suffix.lower()
+        stream = pa.input_stream(lzma.open(path) if suffix == ".xz" else str(path), _CODECS.get(suffix))  # noqa: SIM115
         return (
             stream
             if self._options.encoding == "utf-8"

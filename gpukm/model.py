@@ -11,7 +11,7 @@ from gpukm.dataset import Dataset
 from gpukm.lloyd import Run
 from gpukm.partition import Solution
 from gpukm.settings import Settings
-from gpukm.sources import Array, Block, Space
+from gpukm.sources import Array, Block, Space, default_names
 
 FORMAT, VERSION = "gpukm.KMeans", 2
 
@@ -47,7 +47,7 @@ class Model(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return self.columns or [f"column {column}" for column in range(self.centres.shape[1])]
+        return self.columns or default_names(self.centres.shape[1])
 
     @property
     def notes(self) -> list[str]:

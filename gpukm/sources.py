@@ -157,3 +157,8 @@ PLAIN, DIRECTIONS = Space(cosine=False, single=False), Space(cosine=True, single
 def is_single(dtype: np.dtype[Any]) -> bool:
     """Whether data of this dtype gets float32 results."""
     return dtype.kind == "f" and dtype.itemsize <= 4
+
+
+def default_names(d: int) -> list[str]:
+    """For columns that have none."""
+    return [f"column {at}" for at in range(d)]

@@ -13,7 +13,6 @@ from gpukm import anomalies, fitting, model, sweeping
 from gpukm.choosing import Curve
 from gpukm.cli import methods, results, rows, stopping
 from gpukm.cli.results import CENTRES, LABELS, MODEL, REPORT, SUMMARY, TABLES, Summary
-from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.settings import INITS, Settings, check_count
 from gpukm.sources import Source
@@ -42,10 +41,7 @@ def fit(args: Namespace) -> tuple[Summary, str]:
     with stopping.checkpoint_for(args) as checkpoint:
         data = rows.read(args, [LABELS, MODEL, REPORT, SUMMARY, CENTRES, *TABLES], start)
         with data.in_use():
-            source, began = (
-                data.source(args.weights and arrays.mapped(args.weights), args.reducer),
-                time.perf_counter(),
-            )
+            source, began = rows.weighted(args, data), time.perf_counter()
             settings = _scaled(settings, args, data, start)
             result = fitting.fit(source, settings, args.seed, None, sys.stderr.isatty(), checkpoint, args.sample)
         result = result._replace(model=result.model._replace(columns=data.columns, fills=data.fills))
@@ -73,10 +69,7 @@ def sweep(args: Namespace) -> tuple[Summary, str]:
     with stopping.checkpoint_for(args) as checkpoint:
         data = rows.read(args, [REPORT, SUMMARY, *names.values()])
         with data.in_use():
-            source, began = (
-                data.source(args.weights and arrays.mapped(args.weights), args.reducer),
-                time.perf_counter(),
-            )
+            source, began = rows.weighted(args, data), time.perf_counter()
             settings = _scaled(settings, args, data)
             models, curve = sweeping.sweep(source, args.k, settings, args.seed, sys.stderr.isatty(), checkpoint)
         models = {k: found._replace(columns=data.columns, fills=data.fills) for k, found in models.items()}

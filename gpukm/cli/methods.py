@@ -12,7 +12,6 @@ from gpukm import anomalies, methods, portraits, scaling
 from gpukm.cli import results, rows
 from gpukm.cli.results import ARRAYS, CENTRES, LABELS, MODEL, REPORT, SUMMARY, TABLES, Summary
 from gpukm.methods import guides
-from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.settings import Settings
 from gpukm.sources import Array
@@ -65,19 +64,20 @@ def fit(args: Namespace) -> tuple[Summary, str]:
     is_scaled = data.has_units and args.metric not in _UNSCALED_METRICS and not _DISTANCES & set(given)
     scale = rows.scale(args, "auto" if is_scaled else None)
     with data.in_use():
-        source, began = data.source(args.weights and arrays.mapped(args.weights)), time.perf_counter()
+        source, began = rows.weighted(args, data), time.perf_counter()
         settings = Settings(1, metric="cosine" if args.metric == "cosine" else "euclidean", scale=scale, backend="cpu")
         space = scaling.space_for(source, settings)
         given |= {"weights": source.weights} if args.weights else {}
         result = run(scaling.applied(space.scaling, data.values), **given)
-    seconds, k = time.perf_counter() - began, int(result.labels.max()) + 1
+    seconds = time.perf_counter() - began
     guide = (
         result.guide._replace(columns=data.columns, scaling=space.scaling, fills=data.fills)
         if hasattr(result, "guide")
         else None
     )
     centres = getattr(result, "cluster_centers", None)
-    sizes = results.sizes(result.labels, k := guide.k if guide else k)
+    k = guide.k if guide else int(result.labels.max()) + 1
+    sizes = results.sizes(result.labels, k)
     summary: Summary = {"method": args.method, "k": k, "rows": source.total, "noise": int(source.total - sizes.sum())}
     summary |= {
         "columns": data.columns or np.arange(source.shape[1]).tolist(),

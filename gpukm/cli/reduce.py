@@ -10,6 +10,7 @@ from gpukm import methods, scaling
 from gpukm.cli import results, rows
 from gpukm.cli.results import REDUCED, REDUCED_TABLES, SUMMARY, Summary
 from gpukm.settings import Settings
+from gpukm.sources import default_names
 from gpukm.sparse import SparseRows
 
 _ONLY_FOR = {"whiten": "pca", "neighbors": "isomap", "landmarks": "isomap"}
@@ -36,7 +37,7 @@ def reduce(args: Namespace) -> tuple[Summary, str]:
                 values, 5 if args.neighbors is None else args.neighbors, args.components, args.landmarks, **shared
             )
             points = found.embedding
-    (n, count), names = points.shape, data.columns or [f"column {at}" for at in range(data.shape[1])]
+    (n, count), names = points.shape, data.columns or default_names(data.shape[1])
     notes = data.notes + ([f"Scaling: {scaling.describe(scale, table, names)}"] if scale and table is not None else [])
     summary: Summary = {
         "method": args.method,

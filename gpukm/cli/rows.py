@@ -8,6 +8,7 @@ from gpukm import files, inputs, reading, scaling
 from gpukm.cli import results
 from gpukm.model import Model
 from gpukm.randomness import Stream
+from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.reading.options import Options
 from gpukm.sources import Source
@@ -36,6 +37,10 @@ def read(args: Namespace, outputs: list[str], like: inputs.Fitted | None = None)
     if like and given.for_model:
         inputs.check_columns(data, like)
     return data
+
+
+def weighted(args: Namespace, data: Data) -> Source:
+    return data.source(args.weights and arrays.mapped(args.weights), args.reducer)
 
 
 def scale(args: Namespace, usual: str | None) -> str | None:

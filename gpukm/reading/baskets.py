@@ -1,7 +1,6 @@
 """Baskets from files: a line of items for each, lines that share an id, or a table of flags."""
 
 import csv
-import io
 import itertools
 import re
 import unicodedata
@@ -16,6 +15,7 @@ from gpukm.reading.columns import listed
 from gpukm.reading.lines import TextFile
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
+from gpukm.sources import default_names
 from gpukm.sparse import SparseRows
 
 _YES, _NO = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x"), ("", "0", "0.0", "0,0", "false", "f", "no", "n")
@@ -64,9 +64,7 @@ def _parquet(file: File) -> tuple[list[str] | None, list[Line]]:
 
 
 def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:
-    skipped = options.skip_rows or 0
-    text = "".join(itertools.islice(io.StringIO(TextFile(file, options).whole(), newline=""), skipped, None))
-    text = unicodedata.normalize("NFC", text)
+    text = unicodedata.normalize("NFC", layout.after_lines(TextFile(file, options).whole(), options.skip_rows or 0))
     try:
         delimiter = options.delimiter or _delimiter(text[: 1 << 18], str(file))
         width = next((len(record.cells) for record in layout.records(text, delimiter)), -1)
@@ -88,7 +86,7 @@ def _text(file: File, options: Options) -> tuple[list[str] | None, list[Line]]:
                 "--no-header or --skip-rows, or for a line for each item, --id and --columns"
             )
         has_header = True
-    return ([cell or f"unnamed {at}" for at, cell in enumerate(first)], rest) if has_header else (None, lines)
+    return (layout.header_names(first), rest) if has_header else (None, lines)
 
 
 def _delimiter(text: str, place: str) -> str:
@@ -105,7 +103,7 @@ def _delimiter(text: str, place: str) -> str:
 def _items(header: list[str] | None, lines: list[Line], options: Options, place: str) -> tuple[Line, list[Line], str]:
     """Each line's id, if there are ids, and its items."""
     width, key = max(map(len, lines), default=0), options.id
-    names = [*(header or ()), *(f"column {at}" for at in range(len(header or ()), width))]
+    names = [*(header or ()), *default_names(width)[len(header or ()) :]]
     if unknown := [name for name in (key, *(options.columns or ()), *options.exclude) if name not in (None, *names)]:
         raise ValueError(f"{place} has no column {unknown[0]!r}: it has {listed(names)}")
     # A line of empty cells is a basket only in a table that leaves a cell empty for "no".

@@ -11,6 +11,7 @@ import numpy as np
 from gpukm import checks
 from gpukm.reading import cells
 from gpukm.reading.options import Options
+from gpukm.sources import default_names
 
 DELIMITERS = "\t;|, "
 """In order of preference, as a comma may also be a decimal mark and a space part of a name."""
@@ -41,10 +42,18 @@ def records(text: str, delimiter: str, strict: bool = False, kept_width: int = -
     return (Record(reader.line_num, row) for row in reader if len(row) == kept_width or "".join(row).strip())
 
 
+def after_lines(text: str, count: int) -> str:
+    return "".join(itertools.islice(io.StringIO(text, newline=""), count, None))
+
+
+def header_names(header: list[str]) -> list[str]:
+    return [cell.strip() or f"unnamed {at}" for at, cell in enumerate(header)]
+
+
 def find(text: str, place: str, options: Options) -> Layout:
     """From the first whole lines of a file."""
     skipped, notes = options.skip_rows or 0, []
-    text = "".join(itertools.islice(io.StringIO(text, newline=""), skipped, None))
+    text = after_lines(text, skipped)
     delimiter = options.delimiter or max(DELIMITERS, key=lambda delimiter: _fitness(text, delimiter))
     rows = _first_records(text, delimiter)
     if not rows:
@@ -73,13 +82,12 @@ def find(text: str, place: str, options: Options) -> Layout:
         notes.append(f"Skipped the title above line {skipped + first.line} of {place}")
     if not has_header:
         notes.append(f"{place} has no header")
-        names = [f"column {at}" for at in range(width)]
+        names = default_names(width)
         return Layout(
             delimiter, names, False, skipped, [list(column) for column in zip(first.cells, *body, strict=True)], notes
         )
-    names = [cell.strip() or f"unnamed {at}" for at, cell in enumerate(first.cells)]
     samples = [[row[at] for row in body] for at in range(width)]
-    return Layout(delimiter, names, True, skipped + first.line, samples, notes)
+    return Layout(delimiter, header_names(first.cells), True, skipped + first.line, samples, notes)
 
 
 def _first_records(text: str, delimiter: str, most: int = SAMPLE_ROWS) -> list[Record]:

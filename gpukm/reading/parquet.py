@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from gpukm import resources
 from gpukm.reading import cells
 from gpukm.reading.columns import LIST, NUMBERS, OTHER, Choice, Column
 from gpukm.reading.layout import SAMPLE_CELLS, SAMPLE_ROWS
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
-from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value, task_bytes
 
 CHUNK_BYTES = 8 << 20
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -65,7 +64,7 @@ class ParquetTable:
         return column._replace(kind=NUMBERS, is_single=kind in singles) if _is_number(kind) else column
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
-        size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
+        size = task_bytes(CHUNK_BYTES)
         blanks = [column.name for column in self.columns if column.name in choice.blanks]
         wanted, row = list(dict.fromkeys([*choice.features, *blanks, *filter(None, [choice.id])])), 0
         with opened(self.file) as parquet:

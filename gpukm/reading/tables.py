@@ -40,6 +40,11 @@ class Table(Protocol):
         """Between them they give the rows, in order. Several may run at once."""
 
 
+def task_bytes(most: int) -> int:
+    """How much of a file a task may take, as each thread has one, and makes several copies of it."""
+    return min(most, resources.memory_available() // (32 * resources.thread_count()))
+
+
 def as_matrix(arrays: list[Any], dtype: Any) -> Array:
     """Arrow's columns of floats, as rows."""
     by_column = np.empty((len(arrays), len(arrays[0])), dtype)

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gpukm import checks, resources
+from gpukm import checks
 from gpukm.backends.cpu import blocks
 from gpukm.reading import cells, layout
 from gpukm.reading.columns import Choice, Column
 from gpukm.reading.lines import LONGEST_LINE, TextFile
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
-from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value, task_bytes
 from gpukm_kernels.cpu import decimals
 
 CHUNK_BYTES, SAMPLE_BYTES = 4 << 20, 1 << 18
@@ -44,7 +44,7 @@ class TextTable(TextFile):
     def tasks(self, choice: Choice) -> Iterator[Task]:
         samples = dict(zip(self._layout.names, self._layout.samples, strict=True))
         self._decimal = self._options.decimal or self._mark_in({name: samples[name] for name in choice.features[:1000]})
-        size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
+        size = task_bytes(CHUNK_BYTES)
         line, blank = 0, b"\r\n \t" + self._layout.delimiter.encode()
         for chunk, following in itertools.pairwise(itertools.chain(self._chunks(max(size, 1 << 12)), [None])):
             assert chunk is not None

@@ -144,3 +144,20 @@ def test_a_full_disk_leaves_the_earlier_results_and_checkpoint_whole(run):
         )
         assert (done.returncode, done.stderr) == (2, f"gpukm: error: cannot write out/{name}: File too large\n")
         assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "job", ["reduce t.csv", "sweep t.csv", "rules t.csv", "fit t.csv -k 2", "reduce new/labels.csv"]
+)
+def test_a_prediction_is_replaced_only_by_another(job, run):
+    run("fit t.csv -k 2 -o out --no-report")
+    assert [run("predict out/model.npz t.csv -o new")[0] for _ in range(2)] == [0, 0]
+    assert "new holds a prediction" in run(f"{job} -o new")[2]
+    assert sorted(os.listdir("new")) == ["labels.csv", "labels.npy", "summary.json"]
+
+
+def test_an_outdated_result_is_not_removed_if_it_is_an_input(run):
+    os.mkdir("out")
+    np.save("out/memberships.npy", TABLE[["age", "income"]].to_numpy())
+    Path("out/summary.json").write_text('{"files": ["memberships.npy"]}')
+    assert "memberships.npy is an input" in run("fit out/memberships.npy -k 2 -o out")[2]

@@ -22,7 +22,7 @@ _KMEANS_PARAMETERS = {*vars(Settings()), "max_samples", "weights", "checkpoint",
 
 def fit(args: Namespace) -> tuple[Summary, str]:
     """Cluster the rows of some files."""
-    results.check_holds_no(args.output, "reduction", "rules")
+    results.check_holds_no(args.output, "reduction", "rules", "prediction")
     if args.method != "kmeans":
         return methods.fit(args)
     given, start = methods.given_parameters(args, _KMEANS_PARAMETERS), None
@@ -64,7 +64,7 @@ def sweep(args: Namespace) -> tuple[Summary, str]:
     """Fit each of many k, and say which is clear, if any is."""
     settings = _settings(args)
     names = {k: results.SWEPT_MODEL.format(k) for k in sweeping.checked_ks(args.k, sys.maxsize)}
-    results.check_holds_no(args.output, "fit", "reduction", "rules")
+    results.check_holds_no(args.output, "fit", "reduction", "rules", "prediction")
 
     with stopping.checkpoint_for(args) as checkpoint:
         data = rows.read(args, [REPORT, SUMMARY, *names.values()])

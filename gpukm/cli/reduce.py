@@ -21,7 +21,7 @@ def reduce(args: Namespace) -> tuple[Summary, str]:
     for name, method in _ONLY_FOR.items():
         if getattr(args, name) is not None and args.method != method:
             raise ValueError(f"--{name} applies only to --method {method}")
-    results.check_holds_no(args.output, "fit", "sweep", "rules")
+    results.check_holds_no(args.output, "fit", "sweep", "rules", "prediction")
     data, module = rows.read(args, [REDUCED, SUMMARY, *REDUCED_TABLES]), methods.module(args.method)
     if isinstance(data.values, SparseRows) and args.method != "pca":
         raise ValueError(f"--method {args.method} takes only dense rows: use --method pca")

@@ -35,6 +35,7 @@ REDUCED, REDUCED_TABLES, RULES, ITEMSETS = (
 FOR_TABLES = CENTRES, *TABLES, *REDUCED_TABLES
 _RESULTS = LABELS, MODEL, REPORT, REDUCED, RULES, ITEMSETS, *FOR_TABLES, *ARRAYS.values()
 _SIGNS = {"fit": (MODEL, *ARRAYS.values()), "sweep": (), "reduction": (REDUCED,), "rules": (RULES,)}
+"""A prediction has none of its own: it is labels with no fit."""
 
 
 class Gathered(NamedTuple):
@@ -103,7 +104,7 @@ def check_output(folder: Path, names: Iterable[str], inputs: Iterable[Path | Non
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
     """Only an earlier result may be replaced, and not a file of the user's that has the same name."""
-    earlier = _earlier_results(folder)
+    earlier = earlier_results(folder)
     for name in names:
         if (folder / name).is_file() and name not in earlier:
             raise ValueError(
@@ -112,9 +113,11 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> None:
 
 
 def check_holds_no(folder: Path, *jobs: str) -> None:
-    earlier, models = set(_earlier_results(folder)), {"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}
+    earlier, models = set(earlier_results(folder)), {"fit": MODEL, "sweep": SWEPT_MODEL.format("*")}
+    held = {job for job, signs in _SIGNS.items() if earlier & set(signs)}
+    held |= {"prediction"} if LABELS in earlier and "fit" not in held else set()
     for job in jobs:
-        if earlier & set(_SIGNS[job]) or (job in models and any(folder.glob(models[job]))):
+        if job in held or (job in models and any(folder.glob(models[job]))):
             noun = job if job == "rules" else f"a {job}"
             raise ValueError(f"{folder} holds {noun}, whose results would be lost: choose another folder")
 
@@ -172,7 +175,7 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
         )
 
     if reducer.rank == 0:
-        writers, earlier = {folder / name: writer(output) for name, output in outputs.items()}, _earlier_results(folder)
+        writers, earlier = {folder / name: writer(output) for name, output in outputs.items()}, earlier_results(folder)
         for path in writers:
             path.parent.mkdir(parents=True, exist_ok=True)
         files.write_together(writers)
@@ -187,7 +190,7 @@ def write(folder: Path, outputs: Outputs, summary: Summary | None = None, reduce
     return f"Wrote {', '.join(others)} and {last} in {folder}" if others else f"Wrote {folder / last}"
 
 
-def _earlier_results(folder: Path) -> list[str]:
+def earlier_results(folder: Path) -> list[str]:
     """The summary in this folder, and the files that it says were written with it."""
     try:
         names = json.loads((folder / SUMMARY).read_bytes())["files"]

@@ -32,7 +32,8 @@ def read(args: Namespace, outputs: list[str], like: inputs.Fitted | None = None)
         files.check_writable(args.output)
     data = reading.read_files(args.data, given, args.reducer, sys.stderr.isatty())
     others = [getattr(args, name, None) for name in ("weights", "model")]
-    results.check_output(args.output, outputs, [*(file.path for file in data.files), *others])
+    lost = results.earlier_results(args.output)  # Outdated ones are removed.
+    results.check_output(args.output, [*outputs, *lost], [*(file.path for file in data.files), *others])
     results.check_replaceable(args.output, [name for name in outputs if data.columns or name not in results.FOR_TABLES])
     if like and given.for_model:
         inputs.check_columns(data, like)

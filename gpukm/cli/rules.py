@@ -21,7 +21,7 @@ def rules(args: Namespace) -> tuple[Summary, str]:
     from gpukm.reading import baskets
 
     association_rules([], args.min_confidence, args.min_lift)  # Bad thresholds are refused before the work.
-    results.check_holds_no(args.output, "fit", "sweep", "reduction")
+    results.check_holds_no(args.output, "fit", "sweep", "reduction", "prediction")
     files = reading.files_in(args.data)
     results.check_output(args.output, [RULES, ITEMSETS, SUMMARY], [file.path for file in files])
     results.check_replaceable(args.output, [RULES, ITEMSETS, SUMMARY])

@@ -141,3 +141,16 @@ def test_distances_from_a_name_in_capitals(run):
     Path("words.npy").rename("WORDS.NPY")
     assert run("distances WORDS.NPY --metric levenshtein -o D.npy")[0] == 0
     assert np.load("D.npy").tolist() == [[0, 1], [1, 0]]
+
+
+def test_distances_take_the_options_that_their_errors_advise(run):
+    Path("t.csv").write_bytes("é,y,z\n0.5,0,1\n,1,1\n3.5,4,9\n,2,2\n".encode("cp1252"))
+    np.save("B.npy", [[np.nan, 0], [0.5, 1]])
+    assert "--encoding" in run("distances t.csv -o D.npy")[2]
+    assert run("distances t.csv -o D.npy --encoding cp1252 --exclude z --missing drop")[0] == 0
+    gap = [nan := np.nan] * 4
+    np.testing.assert_allclose(np.load("D.npy"), [[0, nan, 5, nan], gap, [5, nan, 0, nan], gap])
+    assert run("distances B.npy -o D.npy --missing 0.5")[0] == 0
+    np.testing.assert_allclose(np.load("D.npy"), [[0, 1], [1, 0]])
+    assert run("distances t.csv --metric levenshtein -o D.npy --encoding cp1252")[0] == 0
+    assert "only --encoding" in run("distances t.csv --metric levenshtein -o D.npy --header")[2]

@@ -47,6 +47,33 @@ def _ks(text: str) -> Sequence[int]:
     raise argparse.ArgumentTypeError(f"{text!r} is not a range such as 1..20, or a list such as 2,4,8")
 
 
+def _add_reading_options(subparser: argparse.ArgumentParser, numeric: bool = True) -> None:
+    option = subparser.add_argument_group("reading the files").add_argument
+    chosen = "the features (default: all numbers but identifiers)" if numeric else "those that hold the items"
+    option("--columns", type=_names, metavar="A,B", help=chosen)
+    option("--exclude", type=_names, default=(), metavar="A,B", help="columns to leave out")
+    option(
+        "--id",
+        metavar="NAME",
+        help=f"the column that identifies each {'row in the results' if numeric else 'basket'}",
+    )
+    option("--key", metavar="NAME", help="the array in an .npz or HDF5 file that has several")
+    option("--delimiter", type=lambda text: text.replace("\\t", "\t"), metavar="CHAR", help="default: found")
+    option("--header", action=argparse.BooleanOptionalAction, help="whether text has one (default: found)")
+    option("--skip-rows", type=int, metavar="N", help="the lines above the table (default: a title, if any)")
+    option("--encoding", default="utf-8", metavar="NAME", help="of text (default: %(default)s)")
+    if numeric:
+        option(
+            "--missing",
+            type=_number_or_name,
+            default="error",
+            metavar="HOW",
+            help="error, drop, mean, median or a number (default: error)",
+        )
+        option("--dtype", choices=("float32", "float64"), help="default: the files' own, and float64 for text")
+        option("--decimal", metavar="CHAR", help="the decimal mark (default: found)")
+
+
 def parser() -> argparse.ArgumentParser:
     common = _Parser(add_help=False)
     option: Callable[..., object] = common.add_argument_group("options of every command").add_argument
@@ -76,30 +103,7 @@ def parser() -> argparse.ArgumentParser:
             "data", nargs="+", metavar="DATA", help="CSV, Parquet, .npy and other files, or folders of them"
         )
         subparser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="for the results")
-        option = subparser.add_argument_group("reading the files").add_argument
-        chosen = "the features (default: all numbers but identifiers)" if numeric else "those that hold the items"
-        option("--columns", type=_names, metavar="A,B", help=chosen)
-        option("--exclude", type=_names, default=(), metavar="A,B", help="columns to leave out")
-        option(
-            "--id",
-            metavar="NAME",
-            help=f"the column that identifies each {'row in the results' if numeric else 'basket'}",
-        )
-        option("--key", metavar="NAME", help="the array in an .npz or HDF5 file that has several")
-        option("--delimiter", type=lambda text: text.replace("\\t", "\t"), metavar="CHAR", help="default: found")
-        option("--header", action=argparse.BooleanOptionalAction, help="whether text has one (default: found)")
-        option("--skip-rows", type=int, metavar="N", help="the lines above the table (default: a title, if any)")
-        option("--encoding", default="utf-8", metavar="NAME", help="of text (default: %(default)s)")
-        if numeric:
-            option(
-                "--missing",
-                type=_number_or_name,
-                default="error",
-                metavar="HOW",
-                help="error, drop, mean, median or a number (default: error)",
-            )
-            option("--dtype", choices=("float32", "float64"), help="default: the files' own, and float64 for text")
-            option("--decimal", metavar="CHAR", help="the decimal mark (default: found)")
+        _add_reading_options(subparser, numeric)
         return subparser.add_argument
 
     def sharing(option: Callable[..., object]) -> None:
@@ -161,8 +165,9 @@ def parser() -> argparse.ArgumentParser:
         "-k", type=_ks, default="1..20", metavar="KS", help="such as 1..20, 10..200..10 or 2,4,8 (default: %(default)s)"
     )
 
-    option = command(distances.distances).add_argument
-    option("first", type=Path, metavar="A", help="an .npy file of rows, or for levenshtein, a text file of lines")
+    _add_reading_options(subparser := command(distances.distances))
+    option = subparser.add_argument
+    option("first", type=Path, metavar="A", help="a file of rows, or for levenshtein, a text file of lines")
     option("second", type=Path, nargs="?", metavar="B", help="default: A")
     option("--metric", default="euclidean", metavar="NAME", help="as in pairwise_distances (default: %(default)s)")
     option("-p", type=float, default=2.0, help="the power for minkowski (default: %(default)s)")

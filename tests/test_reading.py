@@ -22,7 +22,7 @@ import scipy.sparse
 
 import gpukm
 from gpukm.lazy import LazyRows
-from gpukm.reading import text
+from gpukm.reading import storage, text
 from gpukm.reading.lines import LONGEST_LINE
 
 X = generate.mixture(3000, 5)
@@ -342,3 +342,83 @@ def test_files_that_do_not_belong_together():
         with pytest.raises(ValueError, match=cause):
             gpukm.read(paths)
     assert gpukm.read("c.npz", key="q").shape == (7, 5)
+
+
+def test_a_scratch_file_is_read_whole_by_short_reads(monkeypatch):
+    with gpukm.limits(memory="150kB"):
+        spool, preadv = storage.Spool(5, X.dtype), os.preadv
+    spool.add(X)
+    monkeypatch.setattr(os, "preadv", lambda file, buffers, offset: preadv(file, [buffers[0][:999]], offset))
+    np.testing.assert_array_equal(np.asarray(spool.rows()[7:]), X[7:])
+    spool._file.truncate(5000)
+    with pytest.raises(OSError, match="cut short"):
+        np.asarray(spool.rows())
+
+
+@pytest.mark.parametrize("gaps", [[0], [5, 6], [2999]])
+def test_missing_cells_do_not_hide_an_identifier(gaps):
+    def save(name, numbers):
+        pd.DataFrame({"acct": pd.Series(numbers, dtype="Int64").drop(gaps), "x": pd.Series(X[:, 0])}).to_csv(
+            name, index=False
+        )
+
+    for numbers, cause in (100_001 + np.arange(3000), "in order"), (np.arange(3000) * 7 % 3000 + 50, "fill most"):
+        save("a.csv", numbers)
+        with pytest.raises(ValueError, match=f"'acct' may be an identifier.*{cause}"):
+            gpukm.read("a.csv", missing="drop")
+    save("a.csv", np.arange(3000))
+    save("b.csv", np.arange(3000) + 1)
+    data = gpukm.read(["a.csv", "b.csv"], missing="drop")
+    assert (data.columns, len(data.values)) == (["x"], 6000)
+    save("a.csv", [1, 5, 9] + [None] * 2997)
+    assert gpukm.read("a.csv", missing=0).columns == ["acct", "x"]
+
+
+@pytest.mark.parametrize("form", ["%.1f", "%.18e", "parquet"])
+def test_a_code_written_as_a_float_is_still_a_code(form):
+    table, name = TABLE[FEATURES].assign(store_no=10_023.0 + np.arange(400) % 7), "t.parquet"
+    table.to_parquet(name) if form == "parquet" else table.to_csv(name := "t.csv", index=False, float_format=form)
+    with pytest.raises(ValueError, match="'store_no' may be an identifier"):
+        gpukm.read(name)
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "quoted.csv", "t.parquet"])
+def test_float32_neither_hides_an_identifier_nor_makes_one(name):
+    def read(ref):
+        table = TABLE[FEATURES].assign(ref=ref)
+        table.to_csv(name, index=False, quoting=int(name[0] == "q")) if "csv" in name else table.to_parquet(name)
+        return gpukm.read(name, dtype="float32").values, table.to_numpy(np.float32)
+
+    with pytest.raises(ValueError, match=r"'ref' may be an identifier.*in order"):
+        read(2**30 + np.arange(400))
+    np.testing.assert_array_equal(*read(2**24 + 10.25 * np.arange(400)), strict=True)
+    values, expected = read(np.arange(400))
+    np.testing.assert_array_equal(values, expected[:, :3], strict=True)
+
+
+def test_an_id_that_only_some_files_have_can_be_excluded():
+    Path("a.csv").write_text("id,x,y\n7,1.5,2\n")
+    Path("b.csv").write_text("x,y\n2.5,3\n")
+    with pytest.raises(ValueError, match=r"b\.csv lacks 'id'.*--exclude"):
+        gpukm.read(["a.csv", "b.csv"])
+    data = gpukm.read(["a.csv", "b.csv"], exclude=["id"])
+    assert (data.values.tolist(), data.ids) == ([[1.5, 2], [2.5, 3]], None)
+
+
+@pytest.mark.parametrize("cells", [[1.5, 2.5], ["a", "b"], [None, None]])
+@pytest.mark.parametrize("name", ["b.parquet", "b.csv"])
+def test_a_column_of_lists_must_be_so_in_every_file(name, cells):
+    pd.DataFrame({"v": [[1.0, 2.0], [3.0, 4.0]], "x": 1.5}).to_parquet("a.parquet")
+    getattr(pd.DataFrame({"v": cells, "x": 2.5}), f"to_{name[2:]}")(name, index=False)
+    for paths in ["a.parquet", name], [name, "a.parquet"]:
+        with pytest.raises(ValueError, match=f"'v' holds lists of numbers in a.parquet, and not in {name}"):
+            gpukm.read(paths)
+        assert gpukm.read(paths, exclude=["v"]).shape == (4, 1)
+
+
+@pytest.mark.parametrize("name", ["x.tsv.gz", "x.csv.bz2", "x.csv.xz", "x.csv.zst", "x.csv.lz4"])
+def test_a_name_may_be_in_capitals(name):
+    WRITERS.get(name, lambda path, rows: Path(path).write_bytes(pa.compress(_csv(rows), "lz4", asbytes=True)))(
+        name.upper(), X
+    )
+    np.testing.assert_array_equal(gpukm.read(name.upper(), dtype="float32").values, X)

@@ -8,6 +8,7 @@ from gpukm import files, inputs, reading, scaling
 from gpukm.cli import results
 from gpukm.model import Model
 from gpukm.randomness import Stream
+from gpukm.reading import arrays
 from gpukm.reading.data import Data
 from gpukm.reading.options import Options
 from gpukm.sources import Source
@@ -31,11 +32,16 @@ def read(args: Namespace, outputs: list[str], like: inputs.Fitted | None = None)
         files.check_writable(args.output)
     data = reading.read_files(args.data, given, args.reducer, sys.stderr.isatty())
     others = [getattr(args, name, None) for name in ("weights", "model")]
-    results.check_output(args.output, outputs, [*(file.path for file in data.files), *others])
+    lost = results.earlier_results(args.output)  # Outdated ones are removed.
+    results.check_output(args.output, [*outputs, *lost], [*(file.path for file in data.files), *others])
     results.check_replaceable(args.output, [name for name in outputs if data.columns or name not in results.FOR_TABLES])
     if like and given.for_model:
         inputs.check_columns(data, like)
     return data
+
+
+def weighted(args: Namespace, data: Data) -> Source:
+    return data.source(args.weights and arrays.mapped(args.weights), args.reducer)
 
 
 def scale(args: Namespace, usual: str | None) -> str | None:

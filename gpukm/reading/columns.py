@@ -41,7 +41,7 @@ class Column(NamedTuple):
     def of_text(cls, name: str, sample: list[str]) -> "Column":
         filled = [cell.strip() for cell in sample if not cells.is_missing(cell)]
         kind = EMPTY if not filled else NUMBERS if cells.are_numbers(filled) else OTHER
-        is_whole = all(map(str.isdecimal, filled)) and max(map(len, filled), default=0) > 3
+        is_whole = all(map(_digits, filled)) and max(map(_digits, filled), default=0) > 3
         has_fractions = kind == NUMBERS and any((cells.value_of(cell) or 0) % 1 for cell in filled)
         return cls(name, kind, False, 0, is_whole, has_fractions, len(set(filled)) / max(1, len(sample)))
 
@@ -54,6 +54,8 @@ class Choice(NamedTuple):
     dtype: Any
     left_out: dict[str, str]
     """With the reason for each."""
+    keeps_digits: bool = False
+    """Chunks stay float64 though the rows do not, as rounding would hide a long identifier."""
 
     @property
     def blanks(self) -> list[str]:
@@ -62,6 +64,14 @@ class Choice(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [f"{self.features[0]}[{at}]" for at in range(self.width)] if self.width else self.features
+
+
+def _digits(cell: str) -> int:
+    """Those of a code, which may be written as a float, as pandas does in a column with a gap. 0 for any other cell."""
+    if cell.isdecimal():
+        return len(cell)
+    value = cells.value_of(cell)
+    return len(str(int(value))) if value is not None and 0 <= value < 2**64 and value.is_integer() else 0
 
 
 def _words(name: str) -> list[str]:
@@ -125,7 +135,8 @@ def choose(tables: dict[str, list[Column]], has_names: bool, options: Options) -
     if key in features:
         raise ValueError(f"{key!r} cannot be both the id and one of the columns")
     ids = (name for name in found if _is_id(name) or (_is_index(name) and found[name].kind == OTHER))
-    key = key or max((name for name in ids if name not in features), key=lambda name: found[name].variety, default=None)
+    taken = {*features, *excluded}
+    key = key or max((name for name in ids if name not in taken), key=lambda name: found[name].variety, default=None)
     return _checked(tables, [found[name] for name in features], key, left_out, options)
 
 
@@ -169,6 +180,10 @@ def _checked(
     if not features:
         reasons = listed([f"{name!r} ({why})" for name, why in left_out.items()])
         raise ValueError(f"{place} has no column of numbers to cluster by. Left out: {reasons or 'all'}")
+    lists = {column.name: at for at, columns in tables.items() for column in columns if column.kind == LIST}
+    for other, columns in tables.items():
+        for name in (c.name for c in columns if c.kind != LIST and c.name in lists and c.name in names):
+            raise ValueError(f"column {name!r} holds lists of numbers in {lists[name]}, and not in {other}")
     width = max(column.width for column in features)
     if len(features) > 1 and any(column.kind == LIST for column in features):
         raise ValueError(f"a column of lists must be the only feature: choose one of {listed(names)} with --columns")
@@ -182,7 +197,9 @@ def _checked(
                 f"{place} lacks {listed(sorted(map(repr, lacking)))}, which other files have: see --exclude"
             )
     is_single = all(column.is_single for column in features)
-    return Choice(names, width, key, np.dtype(options.dtype or (np.float32 if is_single else np.float64)), left_out)
+    dtype = np.dtype(options.dtype or (np.float32 if is_single else np.float64))
+    keeps_digits = dtype == np.float32 and not is_single and options.columns is None and not width
+    return Choice(names, width, key, dtype, left_out, keeps_digits)
 
 
 def suspect(name: str, evidence: str) -> ValueError:

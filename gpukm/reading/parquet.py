@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from gpukm import resources
 from gpukm.reading import cells
 from gpukm.reading.columns import LIST, NUMBERS, OTHER, Choice, Column
 from gpukm.reading.layout import SAMPLE_CELLS, SAMPLE_ROWS
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
-from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value
+from gpukm.reading.tables import Chunk, Task, as_matrix, refuse_cell, refuse_late_value, task_bytes
 
 CHUNK_BYTES = 8 << 20
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -65,7 +64,7 @@ class ParquetTable:
         return column._replace(kind=NUMBERS, is_single=kind in singles) if _is_number(kind) else column
 
     def tasks(self, choice: Choice) -> Iterator[Task]:
-        size = min(CHUNK_BYTES, resources.memory_available() // (32 * resources.thread_count()))
+        size = task_bytes(CHUNK_BYTES)
         blanks = [column.name for column in self.columns if column.name in choice.blanks]
         wanted, row = list(dict.fromkeys([*choice.features, *blanks, *filter(None, [choice.id])])), 0
         with opened(self.file) as parquet:
@@ -81,7 +80,8 @@ class ParquetTable:
         if choice.width:
             values = self._from_lists(batch[choice.features[0]], row, choice)
         else:
-            values = as_matrix([self._numbers(batch[name], name, row) for name in choice.features], choice.dtype)
+            arrays = [self._numbers(batch[name], name, row) for name in choice.features]
+            values = as_matrix(arrays, choice.dtype)
         if not (np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0))):
             for at, column in np.argwhere(np.isinf(values) if self._options.allows_missing else ~np.isfinite(values))[
                 :1
@@ -90,6 +90,7 @@ class ParquetTable:
                 refuse_cell(
                     f"{self.file}, row {row + at}", choice.names[column], "" if is_missing else "inf", is_missing
                 )
+        values = as_matrix(arrays, np.float64) if choice.keeps_digits else values
         return Chunk(values, batch[choice.id] if choice.id else None)
 
     def _numbers(self, column: Any, name: str, row: int) -> Any:

@@ -1,11 +1,13 @@
 """Choosing the GPU, and saying why it cannot be used."""
 
 import functools
+import gc
 import json
 import logging
 import shutil
 import sys
 import types
+import weakref
 
 import generate
 import numpy as np
@@ -104,3 +106,31 @@ def test_a_missing_kernel_and_no_compiler_names_the_fix(unchecked, monkeypatch):
     (catalogue.folder(90) / "sift.cubin").unlink()
     with pytest.raises(ValueError, match="gpukm warm --arch sm_90"):
         gpukm.KMeans(2, backend="cuda").fit(X)
+
+
+@pytest.mark.parametrize(("plans", "most"), [(False, 1), (True, 100)])
+def test_a_job_that_no_plan_can_fit_ends(plans, most, stand_in):
+    backend, tries = readiness.cuda_backend(), []
+
+    def job():
+        tries.append(plans and backend.hold(X[:0]))
+        assert len(tries) <= most
+        raise device.DeviceFull("there is no room")
+
+    stand_in.card.taken_by_others += backend.device.free_bytes() - 5000
+    with pytest.raises(device.DeviceFull, match="bytes free, and there is no room"):
+        backend.run(job)
+    assert (len(tries) > 1) == plans
+
+
+def test_a_kept_verdict_holds_no_callers_data(stand_in, monkeypatch):
+    monkeypatch.setattr(readiness, "_examine", lambda _: readiness.Unusable("it is broken"))
+
+    def call(rows):
+        with pytest.raises(readiness.Unusable, match="it is broken"):
+            readiness.cuda_backend()
+        return weakref.ref(rows)
+
+    rows = call(X.copy())
+    gc.collect()
+    assert rows() is None

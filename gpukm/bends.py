@@ -139,10 +139,10 @@ def _gaussian_like(data: Dataset, weights: Array, n: int, stream: Stream) -> Arr
     gaps = np.subtract(*np.split(_drawn(data, weights, 2 * COVARIANCE_ROWS, stream), 2))
     gaps = np.rint(np.ldexp(gaps, 24 - np.frexp(np.abs(gaps).max())[1]))
     quantiles, lots, rows = _normal_quantiles(), stream.child("mixtures"), np.empty((n, gaps.shape[1]), np.float32)
-    for start in range(0, n, step := _CHUNK_VALUES // len(gaps)):
-        part = rows[start : start + step]
-        shares = lots.read(start * len(gaps), len(part) * len(gaps)).reshape(len(part), -1)
-        part[:] = quantiles.take((shares * len(quantiles)).astype(np.intp)) @ gaps
+    for start in range(0, n, step := 2 * _CHUNK_VALUES // len(gaps)):
+        part, draws = rows[start : start + step], len(gaps) // 4  # Each number gives four bytes.
+        picks = (lots.read(start * draws, len(part) * draws) * 2**32).astype("<u4").view(np.uint8)
+        part[:] = quantiles.take(picks).reshape(len(part), -1) @ gaps
     return rows
 
 

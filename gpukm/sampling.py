@@ -1,4 +1,4 @@
-"""Samples that stand for all the rows. Their sizes depend only on n and k."""
+"""Samples that stand for all the rows. Their sizes depend only on n, d and k."""
 
 import math
 
@@ -8,8 +8,11 @@ from gpukm.dataset import Dataset
 from gpukm.partition import Partition
 from gpukm.randomness import Stream
 from gpukm.sources import Array, Block, Source
+from gpukm.sparse import SparseRows
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE = 16384, 128
+SAMPLE_VALUES, WIDE_SAMPLE_ROWS = 1 << 21, 2048
+"""Wide rows make do with fewer, down to the second number."""
 FEWEST_ROWS_A_CENTRE = 16
 LARGEST_SHARE = 4
 """A sample holds at most one row in this many, so that it fits in the memory that a fit may add."""
@@ -28,17 +31,17 @@ def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
     return rows[np.lexsort((rows, -keys))]
 
 
-def sample_size(n: int, k: int) -> int:
-    size = min(max(SAMPLE_ROWS, SAMPLE_ROWS_A_CENTRE * k), n // LARGEST_SHARE)
-    return size if size >= max(SAMPLE_ROWS // 4, FEWEST_ROWS_A_CENTRE * k) else n
+def sample_size(source: Source, k: int) -> int:
+    n, d = source.total, 1 if isinstance(source.values, SparseRows) else source.shape[1]
+    usual = min(SAMPLE_ROWS, max(WIDE_SAMPLE_ROWS, SAMPLE_VALUES // d))
+    size = min(max(usual, SAMPLE_ROWS_A_CENTRE * k), n // LARGEST_SHARE)
+    return size if size >= max(usual // 4, FEWEST_ROWS_A_CENTRE * k) else n
 
 
 def sample_bytes(source: Source, k: int) -> int:
     """What a sample holds, with what drawing and seeding it hold for each of its rows."""
-    size, is_whole = (
-        sample_size(source.total, k),
-        source.reducer.size == 1 and sample_size(source.total, k) == source.total,
-    )
+    size = sample_size(source, k)
+    is_whole = source.reducer.size == 1 and size == source.total
     return size * (96 + (0 if is_whole else source.row_bytes))
 
 
@@ -49,7 +52,7 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
     solution: its squared distance, plus an equal share for each cluster. The first term keeps small far groups, and
     the second keeps one that the rough solution happened to hit.
     """
-    size = sample_size(data.n, k)
+    size = sample_size(data.source, k)
     if size == data.n:
         return data if data.reducer.size == 1 else _held(data, *data.source.fetch(np.arange(size))[1:], k)
     pilot = Partition(data, data.as_centres(data.points(random_rows(data, k, stream.child("pilot")))))

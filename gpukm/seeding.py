@@ -23,7 +23,9 @@ def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) 
     seeder = data.backend.seeder(data.index, seeds[0], weights)
     trials = min(MOST_CANDIDATES, 2 + k.bit_length() * 2 // 3)  # About 2 + ln k.
     lots = stream.child("lots").read(0, k * trials).reshape(k, trials)
-    for step in progress.steps("seeding", range(1, k)):
+    if (hurried := seeder.hurry(lots[1:])) is not None and len(hurried):
+        seeds.append(data.points(hurried))
+    for step in progress.steps("seeding", range(1, k)) if hurried is None else ():
         rows = seeder.draw(lots[step])
         if not len(rows):
             break

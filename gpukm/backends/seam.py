@@ -86,6 +86,9 @@ class Seeder(Protocol):
     def add_best(self, candidates: Array) -> int:
         """Add the candidate that removes the most potential, and return its index."""
 
+    def hurry(self, lots: Array) -> Array | None:
+        """Draw and add for each row of lots, where that is faster in one go. Returns the seeds' rows."""
+
 
 class Index(Protocol):
     """A source, cut into blocks and prepared for repeated searches within the memory allowed."""

@@ -22,7 +22,7 @@ from gpukm.sources import Array
 
 def training_data(X: Any, reducer: Reducer = ALONE) -> Data:
     found = inputs.data(X, reducer)
-    if hasattr(X, "iloc"):
+    if hasattr(X, "iloc") and (len(set(map(type, X.columns))) > 1 or X.columns.has_duplicates):
         try:
             validate_data(BaseEstimator(), X, skip_check_array=True)  # Its names are refused before the work.
         except TypeError as error:

@@ -75,7 +75,7 @@ def fit(
     def work(backend: Backend, source: Source) -> Bisection:
         data = Dataset(source, Space.of(rows.dtype, "euclidean"), k, backend)
         checks.check_scale(data.largest, data.heaviest)
-        is_sampled = sample_size(data.n, SAMPLED_AS * k) >= SAMPLE_ROWS_A_CENTRE * k
+        is_sampled = sample_size(data.source, SAMPLED_AS * k) >= SAMPLE_ROWS_A_CENTRE * k
         sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source if is_sampled else source
         _, values, weights = sample.take(np.arange(sample.total))
         values = values.matrix() if isinstance(values, SparseRows) else values

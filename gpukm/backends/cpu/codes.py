@@ -7,7 +7,7 @@ import numpy as np
 from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
-from gpukm_kernels.cpu import coding, lloyd
+from gpukm_kernels.cpu import coding, lloyd, seeding
 from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
@@ -88,6 +88,11 @@ class Book:
 
     def slack(self, rows: Coded) -> error.Slack:
         return error.slack(rows.residual, self._residual, self._scale, error.CANCELLATION, self._relative)
+
+    def for_seeding(self) -> seeding.Contest:
+        """The centres become scratch."""
+        k, own = len(self.centres), (self.frame, self._codes, self._framed, self.codebook, self._relative)
+        return seeding.Contest(np.empty(k, np.int64), np.empty(k, np.int64), self.centres, frozen(self.centres), *own)
 
     def for_hurrying(self, rows: Coded, bounds: Bounds, state: lloyd.State) -> lloyd.Coding:
         """From now on the centres are the state's."""

@@ -167,6 +167,9 @@ class _Seeder:
     def draw(self, uniforms: Array) -> Array:
         return self._lottery.draw(self._nearest, uniforms)
 
+    def hurry(self, lots: Array) -> None:
+        return None
+
     def add_best(self, candidates: Array) -> int:
         distances, lottery = self._distances(candidates), self._lottery
         gains = np.maximum(self._nearest[:, None] - distances, 0) * lottery.weights[:, None] * lottery.ticks

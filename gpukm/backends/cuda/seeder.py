@@ -21,6 +21,9 @@ class CudaSeeder:
     def draw(self, uniforms: Array) -> Array:
         return self._lottery.draw(np.asarray(self._nearest), uniforms)
 
+    def hurry(self, lots: Array) -> None:
+        return None
+
     def add_best(self, candidates: Array) -> int:
         index, device, best = self._index, self._index.device, 0
         seeds = arrays.upload(device, candidates)

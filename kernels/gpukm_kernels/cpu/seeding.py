@@ -4,16 +4,19 @@
 Potentials are added as integers, in ticks of a size that the largest one sets, so their totals do not depend on order.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from gpukm_kernels.cpu.coding import arrange, encode
 from gpukm_kernels.cpu.compiler import Array, kernel
 from gpukm_kernels.cpu.memory import append_lanes, load, load_until, prefetch_rows, store, trailing_zeros
-from gpukm_kernels.cpu.records import TILE, Codebook, Codes
+from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.shared import error, exact
 from gpukm_kernels.cpu.tile import ROWS, batch_scores, spread, store_mask
 from gpukm_kernels.cpu.vector import bits, cast, greater, greatest, iota, splat, sqrt, total
-from gpukm_kernels.scalar.error import SMALLEST_SCALE, UP, Slack
+from gpukm_kernels.scalar.error import CANCELLATION, SMALLEST_SCALE, UP, Slack
 
 
 @kernel
@@ -104,3 +107,55 @@ def draw(weights: Array, nearest: Array, uniforms: Array, totals: Array, out: Ar
             passed += np.int64(weights[row] * nearest[row] * ticks)
         out[which] = row
     return ticks
+
+
+class Contest(NamedTuple):
+    """What `hurry` needs for the candidates of a step."""
+
+    picks: Array
+    gains: Array
+    """Both int64 [candidates]."""
+    values: Array
+    frozen_values: Array
+    """The same memory: float64 [candidates][d]."""
+    frame: Frame
+    codes: Codes
+    scratch: Array
+    book: Codebook
+    relative: float
+
+
+@kernel
+def hurry(
+    rows: Array,
+    codes: Codes,
+    residual: float,
+    weights: Array,
+    nearest: Array,
+    lots: Array,
+    contest: Contest,
+    scratch: tuple[Array, Array, Array, Array],
+    out: Array,
+) -> int:
+    """Take a step for each row of lots, while any potential is left. Puts the seeds' rows in `out`, and counts them."""
+    picks, gains, values, frozen_values, frame, own_codes, framed, book, relative = contest
+    hopes, listed, notes, totals = scratch
+    for step in range(len(lots)):
+        ticks = draw(weights, nearest, lots[step], totals, picks)
+        if ticks == 0:
+            return step
+        for candidate in range(len(picks)):
+            gains[candidate] = 0
+            for column in range(rows.shape[1]):
+                values[candidate, column] = rows[picks[candidate], column]
+        own_residual = encode(frozen_values, frame, own_codes, framed)[0]
+        scale = arrange(own_codes, values, values, frame.unit, book)
+        slack = error.slack(residual, own_residual, scale, CANCELLATION, relative)
+        hopeful = listed[: shortlist(codes, book, slack, frame.unit, nearest, hopes, listed, notes)]
+        weigh(rows, hopeful, hopeful, hopes, values, weights, nearest, ticks, gains)
+        best = np.int64(0)
+        for candidate in range(len(picks)):
+            best = candidate if gains[candidate] > gains[best] else best
+        absorb(rows, hopeful, hopeful, hopes, values, best, nearest)
+        out[step] = picks[best]
+    return len(lots)

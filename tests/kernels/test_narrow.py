@@ -19,16 +19,22 @@ def rings(request, monkeypatch):
 
 
 def assert_nearest(X, centres, frame=None):
-    """The centres stay, creep, leap, and trade places."""
+    """The centres stay, creep, leap, and trade places. Rows take leases whenever they may, and then never."""
+    for moved in (0, len(X)):
+        follow(X, centres, frame, moved)
+
+
+def follow(X, centres, frame, moved):
     (n, d), rng = X.shape, np.random.default_rng(0)
     origin, unit = frame or frame_around(Source(X), PLAIN)
     chart = narrow.Chart(centres, Frame(np.tile(origin[:d], TILE), unit), n)
     slots, work = np.zeros(blocks.padded(n, TILE), np.int32), workspace(n, CHUNK_ROWS)
-    moved = [centres * (1 + size * rng.standard_normal(centres.shape)) for size in (0, 0, 1e-7, 0.1)]
-    for step, now in enumerate([*moved, rng.permutation(centres)]):
+    path = [centres * (1 + size * rng.standard_normal(centres.shape)) for size in (0, 0, 1e-7, 1e-3, 0.01, 0.1)]
+    leases = np.zeros(len(slots), np.float32)
+    for step, now in enumerate([*path, rng.permutation(centres)]):
         before = slots.copy()
         chart.aim(now)
-        movers = chart.assign(blocks.frozen(X), slots, work, fresh=not step)
+        movers = chart.assign(blocks.frozen(X), slots, leases, work, moved if step else -1)
         np.testing.assert_array_equal(chart.atlas.labels[slots[:n]], naive.distances(X, now).argmin(axis=1))
         np.testing.assert_array_equal(movers, np.flatnonzero(slots != before))
 
@@ -55,3 +61,14 @@ def test_rows_within_rounding_of_a_midpoint(d, offset):
 def test_a_frame_that_underflows_or_is_clamped(exponent):
     X = generate.mixture(300, 3, dtype=np.float64)
     assert_nearest(X, X[:120].copy(), Frame(np.zeros(3), 2.0**exponent))
+
+
+def test_a_lease_ends_when_two_centres_may_have_closed_its_gap():
+    X = np.linspace(0, 1, 500)[:, None]
+    chart = narrow.Chart(np.array([[0.0], [1.0]]), Frame(np.zeros(TILE), 1.0), len(X))
+    slots, leases, work = np.zeros(512, np.int32), np.zeros(512, np.float32), workspace(512, CHUNK_ROWS)
+    for step in range(40):
+        chart.aim(centres := np.array([[0.0], [1.0]]) - 0.003 * step)
+        chart.assign(blocks.frozen(X), slots, leases, work, 0 if step else -1)
+        np.testing.assert_array_equal(slots[:500], naive.distances(X, centres).argmin(axis=1))
+    assert (leases > chart.atlas.clock[0]).mean() > 0.9

@@ -1,4 +1,4 @@
-"""Rows with few columns, which are searched as they are: with no codes, and no bounds kept between passes."""
+"""Rows with few columns, which are searched as they are, with no codes."""
 
 import functools
 from collections.abc import Callable
@@ -34,22 +34,24 @@ class Chart:
             rings=aligned((levels, k, d, TILE), np.float32),
             members=aligned((levels, k, TILE), np.int32),
             margins=aligned((levels, k, TILE), np.float32),
+            clock=np.zeros(2),
         )
         self.scratch = np.empty(atlas.charting_scratch(k, d), np.int32)
 
     def aim(self, centres: Array) -> None:
-        self.atlas = self.atlas._replace(centres=centres)
-        atlas.chart(self.frame, self.atlas, self.scratch)
+        previous, self.atlas = self.atlas.centres, self.atlas._replace(centres=centres)
+        atlas.chart(self.frame, self.atlas, previous, self.scratch)
 
     def sheet(self) -> Sheet:
         tiles, d, _ = self.atlas.points.shape
-        floats = aligned_zeros((narrow.CHUNK_ROWS * d + TILE + padded(d, 4) * narrow.LANES,), np.float32)
-        split = narrow.CHUNK_ROWS * d + TILE
-        return Sheet(floats[:split], floats[split:], np.empty(tiles + 2 * TILE, np.int32))
+        leases = narrow.CHUNK_ROWS * d + TILE
+        turned = leases + narrow.CHUNK_ROWS
+        floats = aligned_zeros((turned + padded(d, 4) * narrow.LANES,), np.float32)
+        return Sheet(floats[:leases], floats[turned:], floats[leases:turned], np.empty(tiles + 2 * TILE, np.int32))
 
-    def assign(self, rows: Array, slots: Array, work: Workspace, fresh: bool) -> Array:
+    def assign(self, rows: Array, slots: Array, leases: Array, work: Workspace, moved: int) -> Array:
         """Put each row's nearest slot in `slots`, and return the rows where it changed."""
-        return work.movers[: narrow.assign(rows, self.frame, self.atlas, slots, work, self.sheet(), fresh)]
+        return work.movers[: narrow.assign(rows, self.frame, self.atlas, slots, leases, work, self.sheet(), moved)]
 
 
 class NarrowIndex(CpuIndex):
@@ -81,7 +83,7 @@ class NarrowIndex(CpuIndex):
             checks.check_values(block, coding.survey(rows)[1])
             slots = np.empty(padded(len(rows), TILE), np.int32)
             with self.scratch() as work:
-                chart.assign(rows, slots, work, fresh=True)
+                chart.assign(rows, slots, np.empty(0, np.float32), work, moved=-1)
             copying.look_up(chart.atlas.labels, slots, labels := slots[: len(rows)])
             return labels
 
@@ -96,14 +98,15 @@ class NarrowTracker(SlotTracker):
     def __init__(self, index: NarrowIndex, centres: Array) -> None:
         self._chart = Chart(centres, index.repeating_frame, index.n)
         super().__init__(index, self._chart.atlas.labels)
+        self._leases = np.zeros(index.padded_rows * index.plan.groups, np.float32)
 
     def aim(self, centres: Array) -> None:
         super().aim(centres)
         self._chart.aim(centres)
 
     def _search(self, block: Block, slots: Array, work: Workspace, first: bool) -> tuple[Array, Array, Array]:
-        rows = self._index.rows(block)
-        movers = self._chart.assign(rows, slots, work, first)
+        rows, leases = self._index.rows(block), self._leases[self._index.spans[block.start]]
+        movers = self._chart.assign(rows, slots, leases, work, -1 if first else self._moved[block.start])
         return rows, movers, movers
 
     def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
@@ -112,7 +115,7 @@ class NarrowTracker(SlotTracker):
             return None
         with index.scratch() as work:
             state = self._state(index.rows(index.blocks[0]), chart.atlas.centres, words, grid, work, chart.frame)
-            way = lloyd.Charting(chart.atlas._replace(centres=state.means), chart.scratch, chart.sheet())
+            way = lloyd.Charting(chart.atlas._replace(centres=state.means), chart.scratch, self._leases, chart.sheet())
             updates, moved = lloyd.hurry_by_atlas(state, way, index.space.single, most, few_moved, least_shift)
         chart.atlas = chart.atlas._replace(centres=state.centres)
         return Hurried(updates, state.centres, moved) if updates else None

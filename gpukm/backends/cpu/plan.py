@@ -112,7 +112,8 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
     if is_narrow:
         copy_bytes = 8 * d if space.changes_rows else float_bytes * is_converted
-        groups, copied_rows = 0, n if is_small or not copy_bytes else min(n, n * cache // copy_bytes)
+        groups, cache = int(cache >= 4), max(0, cache - 4)
+        copied_rows = n if is_small or not copy_bytes else min(n, n * cache // copy_bytes)
         code_room = max(0, n * cache - copied_rows * copy_bytes * (not is_small))
     elif is_packed:
         code_bytes, copy_bytes = codes.PACKED_BYTES, source.row_bytes * (not values.flags.c_contiguous)
@@ -124,5 +125,5 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
         groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
     copied_rows, coded_rows = copied_rows * (copy_bytes > 0), min(n, code_room // code_bytes)
     held = coded_rows * code_bytes + copied_rows * copy_bytes
-    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and (is_narrow or groups > 0)
+    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and groups > 0
     return Plan(block_rows, chunk_rows, threads, is_narrow, is_packed, coded_rows, copied_rows, held, groups, hurries)

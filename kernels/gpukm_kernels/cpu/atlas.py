@@ -8,6 +8,8 @@ import numpy as np
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import append_lanes, count_ones, load, store, trailing_zeros
 from gpukm_kernels.cpu.records import TILE, Atlas, Frame
+from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.vector import (
     Vec,
     bits,
@@ -157,10 +159,14 @@ def charting_scratch(k: int, d: int) -> tuple[int, int]:
 
 
 @kernel
-def chart(frame: Frame, atlas: Atlas, scratch: Array) -> None:
-    """Fill the atlas from its centres and labels."""
+def chart(frame: Frame, atlas: Atlas, previous: Array, scratch: Array) -> None:
+    """Fill the atlas from its labels and centres, which have moved from `previous`."""
     (tiles, d, _), k = atlas.points.shape, len(atlas.labels)
     point, scores = scratch[0].view(np.float32)[:d], scratch[1].view(np.float32)
+    longest = 0.0
+    for label in range(k):
+        longest = max(longest, squared_distance(atlas.centres, label, previous, label))
+    atlas.clock[0], atlas.clock[1] = atlas.clock[0] + 2 * error.reference_at_most(longest, frame.unit), 0
     for slot in range(tiles * TILE):
         for column in range(d):
             value = (atlas.centres[atlas.labels[min(slot, k - 1)], column] - frame.origin[column]) * frame.unit
@@ -168,6 +174,7 @@ def chart(frame: Frame, atlas: Atlas, scratch: Array) -> None:
     for slot in range(k):
         _read_point(atlas, slot, point)
         if _is_copy(atlas, slot, point):
+            atlas.clock[1] += 1
             for column in range(d):
                 atlas.points[slot // TILE, column, slot % TILE] = FAR
     for tile in range(tiles):

@@ -47,32 +47,33 @@ class Charting(NamedTuple):
     atlas: Atlas
     """Of the state's means."""
     scratch: Array
+    leases: Array
     sheet: Sheet
 
 
 @inline
-def _by_codes(state: State, way: Coding, fresh: bool) -> int:
+def _by_codes(state: State, way: Coding, moved: int) -> int:
     rows, work, book, unit = state.rows, state.work, way.book, state.frame.unit
     residual = encode(way.frozen_means, state.frame, way.centre_codes, way.scratch)[0]
     scale = arrange(way.centre_codes, state.means, state.centres, unit, book)
     slack = error.slack(way.residual, residual, scale, CANCELLATION, way.relative)
-    doubts, movers, _ = screen(way.codes, way.no_packed, book, slack, way.bounds, work, len(rows), fresh)
+    doubts, movers, _ = screen(way.codes, way.no_packed, book, slack, way.bounds, work, len(rows), moved < 0)
     in_doubt = work.doubts[:doubts]
     verify(rows, in_doubt, in_doubt, state.means, way.no_panels, unit, way.codes, book, slack, way.bounds)
     return movers
 
 
 @inline
-def _by_atlas(state: State, way: Charting, fresh: bool) -> int:
-    chart(state.frame, way.atlas, way.scratch)
-    return narrow.assign(state.rows, state.frame, way.atlas, state.slots, state.work, way.sheet, fresh)
+def _by_atlas(state: State, way: Charting, moved: int) -> int:
+    chart(state.frame, way.atlas, state.centres, way.scratch)
+    return narrow.assign(state.rows, state.frame, way.atlas, state.slots, way.leases, state.work, way.sheet, moved)
 
 
 def _hurrier(assign: Any) -> Any:
     def hurry(state: State, way: Any, single: bool, most: int, few_moved: int, least_shift: float) -> tuple[int, int]:
         """See `gpukm.backends.seam.Tracker.hurry`. Returns the updates made, and the rows that the last one moved."""
         rows, weights, slots, labels, centres, means, sums, splitters, work, _ = state
-        moved = 0
+        moved = len(rows)
         for done in range(most):
             if divide(sums, splitters, single, means):
                 return done, moved
@@ -81,7 +82,7 @@ def _hurrier(assign: Any) -> Any:
                 shift += squared_distance(means, j, centres, j)
             if shift <= least_shift:
                 return done, moved
-            movers = work.movers[: assign(state, way, done < 0)]
+            movers = work.movers[: assign(state, way, moved)]
             for j in range(len(means)):
                 for column in range(means.shape[1]):
                     centres[j, column] = means[j, column]

@@ -1,7 +1,8 @@
-"""The assignment pass over rows with few columns, which needs no codes and keeps nothing but each row's slot.
+"""The assignment pass over rows with few columns, which needs no codes.
 
 With few centres, every one is scored, with rows in the lanes. With many, a row meets the rings around the centre that
 it had, and steps to any that is nearer. A row that neither way settles searches the tiles whose boxes are within reach.
+Once few rows move, each takes a *lease*: the reading of the atlas's clock until which no other centre can be nearer.
 """
 
 import numpy as np
@@ -32,7 +33,7 @@ from gpukm_kernels.cpu.memory import (
     trailing_zeros,
 )
 from gpukm_kernels.cpu.records import TILE, Atlas, Frame, Sheet, Workspace
-from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.reference import columns, squared_distance
 from gpukm_kernels.cpu.tile import store_mask
 from gpukm_kernels.cpu.vector import (
     Vec,
@@ -44,10 +45,13 @@ from gpukm_kernels.cpu.vector import (
     lesser,
     multiply_add,
     splat,
+    sqrt,
     transposed,
     view,
     where,
 )
+from gpukm_kernels.scalar.error import DOWN, UP
+from gpukm_kernels.scalar.exact import PARTS
 
 LANES = 8 * ISA.rows
 """Rows that meet each centre together."""
@@ -57,7 +61,9 @@ MOST_MET, MOST_MET_WITH_RINGS = 256, 96
 MOST_STEPS = 5
 """A row that is almost as near to two centres would step between them for ever."""
 _READ_AHEAD = 4096
-_ZERO = np.float32(0)
+MOVED_SHARE = 40
+"""Leases repay their cost once no more than one row in this many moves, or in twice as many where there are rings."""
+_ZERO, _KEY_DOWN = np.array([0, 1 - 2.0**-12], np.float32)
 
 
 @inline
@@ -73,30 +79,31 @@ def _frame_rows(rows: Array, start: int, stop: int, frame: Frame, out: Array) ->
 
 
 @inline
-def _meet(atlas: Atlas, sheet: Sheet, offset: int, stride: int) -> tuple[Vec, int]:
-    """For LANES rows, the nearest of every `stride`-th slot, and the mask of the rows where that is not certain."""
-    d, columns = atlas.points.shape[1], sheet.columns
+def _meet(atlas: Atlas, sheet: Sheet, offset: int, stride: int) -> tuple[Vec, Vec]:
+    """For LANES rows, the nearest of every `stride`-th slot, and how much nearer it is proved to be than the others."""
+    d, turned = atlas.points.shape[1], sheet.columns
     for first in range(0, LANES, TILE):
         for quad in range(0, d, 4):
-            turned = transposed(load_rows(sheet.rows, (offset + first) * d + quad, d, TILE, 4), TILE)
-            store_rows(columns, quad * LANES + first, LANES, turned, TILE)
+            quads = transposed(load_rows(sheet.rows, (offset + first) * d + quad, d, TILE, 4), TILE)
+            store_rows(turned, quad * LANES + first, LANES, quads, TILE)
     best = runner = view(splat(NO_SCORE, LANES), np.int32)
     points, place = atlas.points.reshape(-1), splat(np.int32(0), LANES)
     for slot in range(0, len(atlas.labels), stride):
         at = np.uint64((slot >> 4) * d * TILE + (slot & 15))
-        gap = load(columns, 0, LANES) - points[at]
+        gap = load(turned, 0, LANES) - points[at]
         scores = gap * gap
         for column in range(1, d):
-            gap = load(columns, column * LANES, LANES) - points[at + np.uint64(column * TILE)]
+            gap = load(turned, column * LANES, LANES) - points[at + np.uint64(column * TILE)]
             scores = multiply_add(gap, gap, scores)
         keys = view(scores, np.int32) & -MOST_MET | place
         best, runner, place = lesser(best, keys), lesser(runner, greater(best, keys)), place + 1
     lengths = splat(_ZERO, LANES)
     for column in range(d):
-        values = load(columns, column * LANES, LANES)
+        values = load(turned, column * LANES, LANES)
         lengths = multiply_add(values, values, lengths)
     rival = multiply_add(view(best, np.float32), RIVAL_SHARE, multiply_add(lengths, MARGIN_SHARE, LEAST_MARGIN))
-    return (best & MOST_MET - 1) * stride, bits((view(runner, np.float32) <= rival) | (rival >= TRUSTED_SCORE))
+    leads = sqrt(view(runner, np.float32)) * _KEY_DOWN - sqrt(rival)
+    return (best & MOST_MET - 1) * stride, where(rival < TRUSTED_SCORE, leads, _ZERO)
 
 
 @inline
@@ -192,36 +199,96 @@ def _search(rows: Array, row: int, atlas: Atlas, sheet: Sheet, offset: int, slot
     return slot
 
 
+@inline
+def _choose(atlas: Atlas, sheet: Sheet, size: int, stride: int, homes: Array, queue: Array) -> int:
+    """Give a chunk's rows homes and leases by meeting centres. Queue and count those that may be wrong."""
+    count, now = 0, atlas.clock[0] * DOWN
+    for offset in range(0, size, LANES):
+        nearest, leads = _meet(atlas, sheet, offset, stride)
+        store(homes, offset, nearest)
+        store(sheet.leases, offset, (leads + now) * DOWN)
+        in_doubt = bits(leads <= 0) if stride == 1 else -1
+        for first in range(offset, offset + LANES if in_doubt else 0, TILE):
+            count = append_lanes(queue, count, first, in_doubt >> first - offset & bits(iota(TILE) < size - first))
+    return count
+
+
+@inline
+def _settle(
+    rows: Array, numbers: Array, size: int, atlas: Atlas, work: Workspace, sheet: Sheet, stride: int, walks: bool
+) -> None:
+    """Put the slots of rows[numbers[:size]], which the sheet holds, in the first notes.
+
+    With a stride of 0, those hold their old slots, and they are all queued.
+    """
+    homes = work.notes[0]
+    count = _choose(atlas, sheet, size, stride, homes, work.queue) if stride else size
+    if walks:
+        count = _walk(atlas, sheet.rows, homes[:size], count, work)
+    for offset in work.queue[:count]:
+        homes[offset] = _search(rows, numbers[offset], atlas, sheet, offset, homes[offset])
+
+
+@inline
+def _take_all(rows: Array, start: int, frame: Frame, slots: Array, work: Workspace, sheet: Sheet) -> tuple[int, int]:
+    """Put the rows from `start` on in the sheet. Returns how many, and where the next chunk begins."""
+    size = min(CHUNK_ROWS, len(rows) - start)
+    _frame_rows(rows, start, start + size, frame, sheet.rows)
+    for first in range(0, size, TILE):
+        store(work.notes[0], first, load(slots, start + first, TILE))
+        store(work.queue, first, iota(TILE) + first)
+        store(work.doubts, first, iota(TILE) + (start + first))
+    return size, start + size
+
+
+@inline
+def _take_due(
+    rows: Array, start: int, frame: Frame, leases: Array, now: float, work: Workspace, sheet: Sheet
+) -> tuple[int, int]:
+    """The same for only those whose leases have run out."""
+    (n, d), due, size = rows.shape, work.doubts, 0
+    while start < n and size + TILE <= CHUNK_ROWS:
+        size = append_lanes(due, size, start, bits((load(leases, start, TILE) <= now) & (iota(TILE) < n - start)))
+        start += TILE
+    for at in range(size):
+        prefetch_span(rows, due[np.uint64(min(at + 2 * TILE, size - 1))] * d, 1, 0)
+        store(sheet.rows, at * d, framed(columns(rows, due[at], 0), load(frame.origin, 0, PARTS), frame.unit))
+    return size, start
+
+
 @kernel
-def assign(rows: Array, frame: Frame, atlas: Atlas, slots: Array, work: Workspace, sheet: Sheet, fresh: bool) -> int:
-    """Give each row its nearest slot, and list and count the movers. With `fresh`, the old slots are no guide."""
-    n, k, has_rings = len(rows), len(atlas.labels), len(atlas.rings) > 0
-    meets_all = k <= (MOST_MET_WITH_RINGS if has_rings else MOST_MET)
-    stride = 1 if meets_all else k // min(MOST_MET, int(2 * np.sqrt(k))) + 1
-    homes, movers = work.notes[0], 0
-    for start in range(0, n, CHUNK_ROWS):
-        size, count = min(CHUNK_ROWS, n - start), 0
-        _frame_rows(rows, start, start + size, frame, sheet.rows)
-        if fresh or (meets_all and not has_rings):
-            for offset in range(0, size, LANES):
-                nearest, in_doubt = _meet(atlas, sheet, offset, stride)
-                store(homes, offset, nearest)
-                for first in range(offset, offset + LANES if in_doubt or not meets_all else 0, TILE):
-                    open_rows = in_doubt >> first - offset if meets_all else -1
-                    count = append_lanes(work.queue, count, first, open_rows & bits(iota(TILE) < size - first))
+def assign(
+    rows: Array, frame: Frame, atlas: Atlas, slots: Array, leases: Array, work: Workspace, sheet: Sheet, moved: int
+) -> int:
+    """Give each row its nearest slot, and list and count the movers.
+
+    `moved` is that count for the last pass, or -1 if there was none. `leases` is float32, at first 0, or is empty.
+    """
+    n, k, has_rings, homes, numbers = len(rows), len(atlas.labels), len(atlas.rings) > 0, work.notes[0], work.doubts
+    is_calm = 0 <= moved * MOVED_SHARE * (1 + has_rings) < n
+    leasing = is_calm and k <= MOST_MET and len(leases) > 0 and not atlas.clock[1]
+    if leasing or (k <= MOST_MET and not has_rings):
+        stride = 1
+    elif moved >= 0:
+        stride = 0
+    else:
+        stride = 1 if k <= MOST_MET_WITH_RINGS else k // min(MOST_MET, int(2 * np.sqrt(k))) + 1
+    start = movers = 0
+    while start < n:
+        if leasing:
+            size, start = _take_due(rows, start, frame, leases, atlas.clock[0] * UP, work, sheet)
         else:
-            for first in range(0, size, TILE):
-                store(homes, first, load(slots, start + first, TILE))
-                store(work.queue, first, iota(TILE) + first)
-            count = size
-        if has_rings:
-            count = _walk(atlas, sheet.rows, homes[:size], count, work)
-        for offset in work.queue[:count]:
-            homes[offset] = _search(rows, start + offset, atlas, sheet, offset, homes[offset])
-        for first in range(0, size, TILE):
-            before, is_row = load(slots, start + first, TILE), iota(TILE) < size - first
-            after = where(is_row, load(homes, first, TILE), before)
-            store(work.before, start + first, before)
-            store(slots, start + first, after)
-            movers = append_lanes(work.movers, movers, start + first, bits(after != before))
+            size, start = _take_all(rows, start, frame, slots, work, sheet)
+        _settle(rows, numbers, size, atlas, work, sheet, stride, has_rings and not leasing)
+        for at in range(size if leasing else 0):
+            row = np.uint32(numbers[at])
+            work.before[row], slots[row], leases[row] = slots[row], homes[at], sheet.leases[at]
+            work.movers[np.uint64(movers)] = row
+            movers += work.before[row] != homes[at]
+        for first in range(0, 0 if leasing else size, TILE):
+            before, place = load(slots, numbers[first], TILE), numbers[first]
+            after = where(iota(TILE) < size - first, load(homes, first, TILE), before)
+            store(work.before, place, before)
+            store(slots, place, after)
+            movers = append_lanes(work.movers, movers, place, bits(after != before))
     return movers

@@ -133,6 +133,8 @@ class Atlas(NamedTuple):
     """int32 [rings][k][TILE]: the slots in each ring."""
     margins: Array
     """[rings][k][TILE]: the slot's margin, less in lane 0 a quarter of its score to any centre past this ring."""
+    clock: Array
+    """float64 [2]: twice the sum of each update's longest move, and how many repeated centres are hidden."""
 
 
 class Sheet(NamedTuple):
@@ -142,5 +144,7 @@ class Sheet(NamedTuple):
     """float32 [chunk × d + spare]: a chunk of rows in the frame."""
     columns: Array
     """float32 [d, padded to four][lanes]: some of those, turned."""
+    leases: Array
+    """float32 [chunk]."""
     tiles: Array
     """int32 [tiles + spare]: the tiles within reach of a row."""

@@ -4,23 +4,25 @@ import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import READS_HALVES
-from gpukm_kernels.cpu.memory import load, load_until, prefetch_rows, prefetch_span, store, store_rows
+from gpukm_kernels.cpu.memory import load, load_until, prefetch_item, prefetch_rows, prefetch_span, store, store_rows
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.vector import Vec, cast, from_halves, joined, splat, transposed, view, where
 
-_BATCH = 64
+_BATCH = 256
 """Rows copied together, so that a column-major source is read along its columns."""
-_RUN = 512
-"""Rows of a column that are read in one go."""
+_RUN, _RUN_AHEAD = 2048, 64
+"""Rows of a column that are read in one go, and that are on their way from memory."""
 _AHEAD, _SQUARE = 24, TILE * TILE
 
 
 @kernel
 def copy_rows(source: Array, wanted: Array, out: Array) -> None:
     """out = source[wanted], from a source with any strides."""
+    lead = 2 + 64 // (len(wanted) + 1)
     for first in range(0, len(wanted), _BATCH):
         for column in range(source.shape[1]):
             for i in range(np.uint64(first), np.uint64(min(first + _BATCH, len(wanted)))):
+                prefetch_item(source, wanted[i], column + lead)
                 out[i, column] = source[np.uint32(wanted[i]), column]
 
 
@@ -80,9 +82,11 @@ def turn(source: Array, n: int, d: int, step: int, square: Array, out: Array) ->
     width = TILE if d > 8 else 4
     for first in range(0, n, _RUN):
         for column in range((d - 1) // width * width, -1, -width):
-            for i in range(first, min(first + _RUN, n), TILE):
-                for ahead in range(max(0, column - width), column):
-                    prefetch_span(source, ahead * step + i, TILE, 0)
+            last = min(first + _RUN, n)
+            for i in range(first, last, TILE):
+                upcoming = i + _RUN_AHEAD - (width * step + last - first if i + _RUN_AHEAD >= last and column else 0)
+                for ahead in range(column, min(column + width, d)):
+                    prefetch_span(source, ahead * step + upcoming, TILE, 0)
                 if width == 4:
                     store_rows(
                         out, i * d + column, d, transposed(_four_columns(source, n, d, step, i, column, out), 4), 4

@@ -190,6 +190,18 @@ def prefetch_span(_: Any, array: Any, index: Any, lanes: Any, ahead: Any) -> Low
 
 
 @intrinsic
+def prefetch_item(_: Any, matrix: Any, row: Any, column: Any) -> Lowered:
+    """Of a matrix with any strides. The column may be past its end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        array = context.make_array(matrix)(context, builder, args[0])
+        down, across = (builder.mul(args[1 + axis], builder.extract_value(array.strides, axis)) for axis in (0, 1))
+        _prefetch(builder, builder.add(builder.ptrtoint(array.data, cgutils.intp_t), builder.add(down, across)))
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
 def trailing_zeros(_: Any, word: Any) -> Lowered:
     return word(word), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 

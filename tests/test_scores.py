@@ -10,7 +10,7 @@ import sklearn.metrics
 from scipy.spatial.distance import cdist
 
 import gpukm
-from gpukm.backends.cpu import pool
+from gpukm import pool
 
 pytestmark = pytest.mark.usefixtures("small_tiles")
 

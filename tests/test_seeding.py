@@ -3,8 +3,10 @@ import naive
 import numpy as np
 import pytest
 
+import gpukm
 from gpukm import sampling, seeding
 from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cpu.seeder import CpuSeeder
 from gpukm.dataset import Dataset
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
@@ -17,6 +19,16 @@ def dataset(X, weights=None):
 
 def seeds(name, data, k, seed=0):
     return seeding.SEEDINGS[name](data, k, Stream(seed), Progress(False))
+
+
+@pytest.mark.parametrize(("d", "hardship"), [(2, "plain"), (3, "duplicates"), (20, "near ties"), (9, "sentinels")])
+@pytest.mark.filterwarnings("ignore:only")
+def test_seeds_drawn_in_one_call_are_those_drawn_step_by_step(d, hardship, monkeypatch):
+    X = generate.HARDSHIPS[hardship](generate.mixture(600, d, dtype=np.float64), np.random.default_rng(0))
+    model = gpukm.KMeans(30, refine=False, max_iter=1, random_state=0)
+    hurried = model.fit(X).cluster_centers_
+    monkeypatch.setattr(CpuSeeder, "hurry", lambda self, lots: None)
+    np.testing.assert_array_equal(model.fit(X).cluster_centers_, hurried)
 
 
 @pytest.mark.parametrize("hardship", generate.HARDSHIPS)

@@ -6,6 +6,7 @@ import naive
 import numpy as np
 import pytest
 
+from gpukm import sums
 from gpukm.backends.cpu import CpuBackend
 from gpukm.dataset import Dataset
 from gpukm.sources import Block, Source, Space
@@ -35,6 +36,25 @@ def test_means_are_correctly_rounded(dtype, lowest, highest, weighted):
     for (j, column), mean in np.ndenumerate(means):
         exact = naive.exact_sum(weights[j::150] * X[j::150, column]) / naive.exact_sum(weights[j::150])
         assert mean == naive.nearest_float(exact, X.dtype.type)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 49])
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
+def test_means_of_sums_that_float64_holds(dtype, size):
+    X = (np.random.default_rng(size).random((20 * size, 19)) * 255).astype(dtype)
+    data, labels = dataset(X), (np.arange(len(X)) % 20).astype(np.int32)
+    for (j, column), mean in np.ndenumerate(data.quotients(summed(data, labels, 20), data.space.single)):
+        assert mean == naive.nearest_float(naive.exact_sum(X[j::20, column].astype(float)) / size, data.space.dtype)
+
+
+def test_a_quotient_that_float64_rounds_to_a_float32_tie():
+    """(1 + 2⁻²⁴)·weight is just below the sum."""
+    data, weight = dataset(np.ones((1, 1), np.float32)), 2**30 - 1
+    grid = sums.covering(-22, 60, 1)
+    data.grid, words = grid, np.zeros((1, len(grid.units), 8), np.int64)
+    words[0, 0, :2] = (weight << 22) + (weight + 1) // 4, weight << 22
+    assert words[0, 0, 0] / words[0, 0, 1] == 1 + 2**-24
+    assert data.quotients(words, single=True).item() == 1 + 2**-23
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

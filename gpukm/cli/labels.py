@@ -10,9 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from gpukm import resources
+from gpukm import pool, resources
 from gpukm.anomalies import Review
-from gpukm.backends.cpu import pool
 from gpukm.reading.data import Data
 from gpukm.sources import Array
 

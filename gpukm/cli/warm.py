@@ -63,6 +63,10 @@ def _use_every_cpu_kernel() -> None:
                 for other in (np.float32, np.float64):
                     Predictor(centres.astype(other), metric, "cpu").distances(rows)
         fitting.fit(Source(packed), Settings(3, backend="cpu", scale="auto"), 0)
+        fitting.fit(Source(packed[:, :2]), Settings(20, backend="cpu"), 0)
+        with gpukm.limits(2, "1GB"):  # Under a limit no rows count as small, so each step is a call of its own.
+            for rows in (packed, np.asfortranarray(packed), packed[::2], packed[:, :2]):
+                fitting.fit(Source(rows), Settings(20, backend="cpu"), 0)
         for other, name in itertools.product((packed, values), ("euclidean", "cosine", "minkowski")):
             for x, y in ((packed, other), (other, packed), (np.tile(packed, (8, 1)), np.tile(other, (8, 1)))):
                 gpukm.pairwise_distances(x, y, name, p=3, backend="cpu")

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import resources
-from gpukm.backends.cpu import pool
+from gpukm import pool, resources
 from gpukm.lazy import LazyRows, Part, chunks
 from gpukm.progress import Progress
 from gpukm.sources import Array

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukm import checks, resources
-from gpukm.backends.cpu import blocks, plan, pool, strips
+from gpukm import checks, pool, resources
+from gpukm.backends.cpu import blocks, plan, strips
 from gpukm.backends.cpu.ceilings import ceilings
 from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.index import CpuIndex

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.cpu import blocks, codes, pool
+from gpukm import pool
+from gpukm.backends.cpu import blocks, codes
 from gpukm.backends.seam import Effort
 from gpukm_kernels.cpu import peaks
 from gpukm_kernels.cpu.records import TILE, Frame

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpukm import checks
-from gpukm.backends.cpu import blocks, pool
+from gpukm import checks, pool
+from gpukm.backends.cpu import blocks
 from gpukm.backends.cpu.codes import NOT_PACKED, Book, Coded, empty_codes, empty_values, framing_scratch, packed
 from gpukm.backends.cpu.direct import all_pairs
 from gpukm.backends.cpu.geometry import frame_around
@@ -52,7 +52,7 @@ class CpuIndex:
 
     def __init__(self, source: Source, space: Space, plan: Plan) -> None:
         self.n, self.d = source.shape
-        self.space, self.plan, self.held = space, plan, plan.held
+        self.space, self.plan, self.caches, self.held = space, plan, plan.caches, plan.caches.held
         self.blocks = source.blocks(plan.block_rows)
         self._source = source
         self._idle: list[Workspace] = []
@@ -96,20 +96,20 @@ class CpuIndex:
         return np.empty(shape, dtype)
 
     def prepare(self, block: Block) -> Extent:
-        if block.start < self.plan.copied_rows:
-            values = blocks.row_major(block.values) if self.plan.is_packed else blocks.convert(block.values, PLAIN)
+        if block.start < self.caches.copied_rows:
+            values = blocks.row_major(block.values) if self.caches.is_packed else blocks.convert(block.values, PLAIN)
             self._keep(block, values, is_plain=True)
             block = block._replace(values=values)
         return self._code(block)[1]
 
     def _keep(self, block: Block, rows: Array, is_plain: bool) -> None:
         """Hold converted rows, if the plan has room. Those that are not yet in the space take the block's place."""
-        if block.stop > self.plan.copied_rows:
+        if block.stop > self.caches.copied_rows:
             return
         if self.n * self.d > SMALL_COPY:
             with self._allocating:
                 if self._copy is None:
-                    self._copy = np.empty((self.plan.copied_rows, self.d), rows.dtype)
+                    self._copy = np.empty((self.caches.copied_rows, self.d), rows.dtype)
             self._copy[block.start : block.stop] = rows
             rows = blocks.frozen(self._copy[block.start : block.stop])
         self._copies[block.start] = rows
@@ -120,7 +120,7 @@ class CpuIndex:
         """Keep as much of the codes as the plan has room for."""
         with self._allocating:
             if self._codes is None:
-                self._codes = empty_codes(self.plan.coded_rows, self.d, has_values=not self.plan.is_packed)
+                self._codes = empty_codes(self.caches.coded_rows, self.d, has_values=not self.caches.is_packed)
         span = self.spans[block.start]
         if span.stop > len(self._codes.scale):
             return self._encode(block, empty_codes(len(block.values), self.d))
@@ -130,7 +130,7 @@ class CpuIndex:
         return coded, extent
 
     def _with_values(self, codes: Codes) -> Codes:
-        return codes._replace(values=empty_values(len(codes.scale), self.d)) if self.plan.is_packed else codes
+        return codes._replace(values=empty_values(len(codes.scale), self.d)) if self.caches.is_packed else codes
 
     def _encode(self, block: Block, codes: Codes) -> tuple[Coded, Extent]:
         rows = blocks.convert(block.values, self.space)
@@ -146,7 +146,7 @@ class CpuIndex:
         if block.start not in self._coded:
             return self._encode(block, empty_codes(len(block.values), self.d))[0], NOT_PACKED
         codes, residual = kept = self._coded[block.start]
-        if not self.plan.is_packed:
+        if not self.caches.is_packed:
             return kept, NOT_PACKED
         return Coded(self._with_values(codes), residual), packed(block.values, self.frame)
 
@@ -157,7 +157,7 @@ class CpuIndex:
         return coded
 
     def _row_major(self, block: Block) -> Block:
-        return block._replace(values=blocks.row_major(block.values)) if self.plan.is_packed else block
+        return block._replace(values=blocks.row_major(block.values)) if self.caches.is_packed else block
 
     def converted_if_uncoded(self, block: Block) -> Block:
         """A pass that must read all of a block need convert it only once."""

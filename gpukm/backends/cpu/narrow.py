@@ -98,7 +98,7 @@ class NarrowTracker(SlotTracker):
     def __init__(self, index: NarrowIndex, centres: Array) -> None:
         self._chart = Chart(centres, index.repeating_frame, index.n)
         super().__init__(index, self._chart.atlas.labels)
-        self._leases = np.zeros(index.padded_rows * index.plan.groups, np.float32)
+        self._leases = np.zeros(index.padded_rows * index.caches.groups, np.float32)
 
     def aim(self, centres: Array) -> None:
         super().aim(centres)

@@ -42,13 +42,7 @@ RING_COST, MAKING_COST = 18, 44_000
 """Of a row's walk, for each of d² + 4, and of making a ring, where meeting a centre costs d + 2. Measured on Zen 5."""
 
 
-class Plan(NamedTuple):
-    block_rows: int
-    chunk_rows: int
-    threads: int
-    is_narrow: bool
-    is_packed: bool
-    """Whether rows keep only the scale and norm of their codes, as their values are quickly made again."""
+class Caches(NamedTuple):
     coded_rows: int
     """The rows whose codes are kept. The rest are coded again in each pass."""
     copied_rows: int
@@ -56,7 +50,17 @@ class Plan(NamedTuple):
     held: int
     """The bytes that those two take."""
     groups: int
-    """The most lower bounds that a row may keep. With none, every pass scores everything."""
+    """The most lower bounds that a row may keep, or leases if it is narrow. With none, every pass scores everything."""
+    is_packed: bool = False
+    """Whether rows keep only the scale and norm of their codes, as their values are quickly made again."""
+
+
+class Plan(NamedTuple):
+    block_rows: int
+    chunk_rows: int
+    threads: int
+    is_narrow: bool
+    caches: Caches
     hurries: bool
     """Whether the rows are one block, of so little work that several updates should share a call."""
 
@@ -87,8 +91,7 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
         cache += 4 * BLOCK_VALUES // n
 
     scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
-    is_converted = is_lazy or not is_native(values)
-    if space.changes_rows or is_lazy or (is_converted and not is_small):
+    if space.changes_rows or is_lazy or not (is_small or is_native(values)):
         block_rows = min(block_rows, READ_BYTES // (8 * d))
 
     wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
@@ -104,26 +107,41 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (2 * THREAD_WORK * threads))) if threads > 1 else 1
     count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
     block_rows = padded(-(-n // count), TILE)
-    chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
-    chunk_rows = narrow.CHUNK_ROWS if is_narrow else chunk_rows
 
-    float_bytes = d * np.dtype(float_type(values.dtype)).itemsize
-    is_packed = blocks.is_packed(values) and not (is_narrow or is_small or space.changes_rows)
-    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
     if is_narrow:
-        copy_bytes = 8 * d if space.changes_rows else float_bytes * is_converted
-        groups, cache = int(cache >= 4), max(0, cache - 4)
-        copied_rows = n if is_small or not copy_bytes else min(n, n * cache // copy_bytes)
-        code_room = max(0, n * cache - copied_rows * copy_bytes * (not is_small))
-    elif is_packed:
-        code_bytes, copy_bytes = codes.PACKED_BYTES, source.row_bytes * (not values.flags.c_contiguous)
-        groups, room = budget.divide(n, cache, code_bytes + copy_bytes, most_groups)
-        code_room = min(room, n * code_bytes)
-        copied_rows = min(n, (room - code_room) // copy_bytes) if copy_bytes else 0
+        chunk_rows, caches = narrow.CHUNK_ROWS, _narrow_caches(source, space, cache)
     else:
-        copy_bytes, copied_rows = float_bytes, n * (is_small and is_converted and not is_lazy)
-        groups, code_room = budget.divide(n, cache, code_bytes, most_groups)
-    copied_rows, coded_rows = copied_rows * (copy_bytes > 0), min(n, code_room // code_bytes)
-    held = coded_rows * code_bytes + copied_rows * copy_bytes
-    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and groups > 0
-    return Plan(block_rows, chunk_rows, threads, is_narrow, is_packed, coded_rows, copied_rows, held, groups, hurries)
+        chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
+        caches = _coded_caches(source, space, k, cache, is_small)
+    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and caches.groups > 0
+    return Plan(block_rows, chunk_rows, threads, is_narrow, caches, hurries)
+
+
+def _converted_bytes(source: Source) -> int:
+    """What a row's copy as floats takes, or 0 if it needs none."""
+    is_usable = isinstance(source.values, np.ndarray) and is_native(source.values)
+    return 0 if is_usable else source.shape[1] * np.dtype(float_type(source.dtype)).itemsize
+
+
+def _narrow_caches(source: Source, space: Space, cache: int) -> Caches:
+    """Leases come first, then converted rows, and then the codes that seeding wants."""
+    (n, d), room = source.shape, source.shape[0] * max(0, cache - 4)
+    copy_bytes, code_bytes = 8 * d if space.changes_rows else _converted_bytes(source), codes.code_bytes(d)
+    copied = copy_bytes and min(n, room // copy_bytes)
+    coded = min(n, (room - copied * copy_bytes) // code_bytes)
+    return Caches(coded, copied, coded * code_bytes + copied * copy_bytes, int(cache >= 4))
+
+
+def _coded_caches(source: Source, space: Space, k: int, cache: int, is_small: bool) -> Caches:
+    (n, d), values = source.shape, source.values
+    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
+    if blocks.is_packed(values) and not (is_small or space.changes_rows):
+        copy_bytes = 0 if values.flags.c_contiguous else source.row_bytes
+        groups, room = budget.divide(n, cache, codes.PACKED_BYTES + copy_bytes, most_groups)
+        coded = min(n, room // codes.PACKED_BYTES)
+        copied = copy_bytes and min(n, (room - coded * codes.PACKED_BYTES) // copy_bytes)
+        return Caches(coded, copied, coded * codes.PACKED_BYTES + copied * copy_bytes, groups, is_packed=True)
+    groups, room = budget.divide(n, cache, code_bytes := codes.code_bytes(d), most_groups)
+    copy_bytes = _converted_bytes(source) * (is_small and isinstance(values, np.ndarray))
+    coded, copied = min(n, room // code_bytes), n * (copy_bytes > 0)
+    return Caches(coded, copied, coded * code_bytes + copied * copy_bytes, groups)

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukm import checks, resources
+from gpukm import checks, pool, resources
 from gpukm.backends import budget
-from gpukm.backends.cpu import CpuBackend, blocks, plan, pool
+from gpukm.backends.cpu import CpuBackend, blocks, plan
 from gpukm.backends.cpu.seeder import Lottery
 from gpukm.backends.seam import Effort, Extent
 from gpukm.sources import Array, Block, Source, Space

@@ -64,11 +64,11 @@ class CpuTracker(SlotTracker):
     """See `gpukm.backends.seam.Tracker`."""
 
     def __init__(self, index: CpuIndex, centres: Array) -> None:
-        self._book = Book(centres, index.frame, max(1, index.plan.groups))
+        self._book = Book(centres, index.frame, max(1, index.caches.groups))
         super().__init__(index, self._book.codebook.labels)
         self._bounds: dict[int, Bounds] = {}
         self._scored: dict[int, int] = {}
-        if index.plan.groups:
+        if index.caches.groups:
             slots, upper, lower = empty_bounds(self._slots, len(self._book.codebook.group_drift))
             for start, span in index.spans.items():
                 self._bounds[start] = Bounds(slots[span], upper[span], lower[span.start // TILE : span.stop // TILE])
@@ -87,7 +87,7 @@ class CpuTracker(SlotTracker):
 
     def _regroup(self, centres: Array) -> None:
         """Group the centres where they are now. That voids the bounds."""
-        self._book, self._fresh = Book(centres, self._index.frame, self._index.plan.groups), True
+        self._book, self._fresh = Book(centres, self._index.frame, self._index.caches.groups), True
         new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[self._labels]
         copying.look_up(new_slots, self._slots, self._slots)
         self._labels = self._book.codebook.labels

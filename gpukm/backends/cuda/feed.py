@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpukm import resources
-from gpukm.backends.cpu import pool
+from gpukm import pool, resources
 from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.arrays import DeviceArray, sent_type
 from gpukm.backends.cuda.device import TO_DEVICE, Device

@@ -153,9 +153,9 @@ def hurry(
         slack = error.slack(residual, own_residual, scale, CANCELLATION, relative)
         hopeful = listed[: shortlist(codes, book, slack, frame.unit, nearest, hopes, listed, notes)]
         weigh(rows, hopeful, hopeful, hopes, values, weights, nearest, ticks, gains)
-        best = np.int64(0)
+        best = 0
         for candidate in range(len(picks)):
             best = candidate if gains[candidate] > gains[best] else best
-        absorb(rows, hopeful, hopeful, hopes, values, best, nearest)
+        absorb(rows, hopeful, hopeful, hopes, values, np.int64(best), nearest)
         out[step] = picks[best]
     return len(lots)

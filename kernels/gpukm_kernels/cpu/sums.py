@@ -7,7 +7,23 @@ from gpukm_kernels.cpu.memory import CACHE_LINE, load, load_until, prefetch_span
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.reference import columns
 from gpukm_kernels.cpu.shared import exact
-from gpukm_kernels.cpu.vector import Vec, bits, cast, greatest, iota, joined, magnitude, splat, transposed, view, where
+from gpukm_kernels.cpu.vector import (
+    Vec,
+    bits,
+    cast,
+    first_lane,
+    fma,
+    greatest,
+    iota,
+    joined,
+    magnitude,
+    splat,
+    to_double,
+    to_single,
+    transposed,
+    view,
+    where,
+)
 from gpukm_kernels.scalar.exact import PARTS
 
 _READ_AHEAD = 4096
@@ -111,6 +127,35 @@ def absorb(sums: Array, others: Array) -> None:
             store(others, at, counts & 0)
 
 
+@inline
+def _plain_sums(sums: Array, j: int, column: int, splitters: Array) -> tuple[Vec, int]:
+    """Eight sums as float64, and the mask of those that it may not hold exactly."""
+    plain, inexact = splat(0.0, PARTS), 0
+    for word in range(sums.shape[1]):
+        counts = cast(load(sums, (j * sums.shape[1] + word) * sums.shape[2] + column, PARTS), np.float64)
+        before, term = plain, counts * (splitters[word] / (1.5 * 2**52))
+        plain = before + term
+        inexact |= bits((magnitude(counts) >= 2.0**53) | (plain - before != term) | (plain - term != before))
+    return plain, inexact
+
+
+@inline
+def _plain_quotients(sums: Array, j: int, weight: float, splitters: Array, single: bool, out: Array) -> int:
+    """Fill out[j] while one division is enough, as it mostly is in small clusters. Returns the columns filled."""
+    d = out.shape[1]
+    for column in range(0, d, PARTS):
+        plain, inexact = _plain_sums(sums, j, column, splitters)
+        means = plain / weight
+        if single:
+            below, above = to_single(means * (1 - 2.0**-51)), to_single(means * (1 + 2.0**-51))
+            inexact |= bits(below != above) & bits(fma(means, -weight, plain) != 0)
+            means = to_double(to_single(means))
+        if inexact:
+            return column
+        store_until(out, j * d + column, j * d + d, means + 0.0)
+    return d
+
+
 @kernel
 def divide(sums: Array, splitters: Array, single: bool, out: Array) -> int:
     """out[j] = sum j over its weight, as `exact.quotient` gives it. Returns how many rows hold a NaN."""
@@ -121,7 +166,9 @@ def divide(sums: Array, splitters: Array, single: bool, out: Array) -> int:
         weight, gaps = (zeros, zeros, zeros), 0
         for word in range(words):
             weight = exact.add_word(weight, splat(sums[j, word, d], PARTS), splitters[word])
-        for column in range(0, d, PARTS):
+        is_plain = first_lane(weight[0]) >= 1 and not bits((weight[1] != 0) | (weight[2] != 0))
+        done = _plain_quotients(sums, j, first_lane(weight[0]), splitters, single, out) if is_plain else 0
+        for column in range(done, d, PARTS):
             estimate = zeros, zeros, zeros
             for word in range(words):
                 counts = load(sums, (j * words + word) * padded + column, PARTS)

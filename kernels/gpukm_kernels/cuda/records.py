@@ -156,7 +156,7 @@ class Panels(NamedTuple):
     values: Address
     """[panels][depth][PANEL], where row r of a panel is at r % 16 × 4 + r // 16: a thread reads four rows, 16 apart."""
     norms: Varied
-    """[panels × PANEL]: each row's squared length."""
+    """[n]: each row's squared length."""
     n: int
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from gpukm.backends.seam import Seeder
 from gpukm.dataset import Dataset, collect
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import random_rows
 from gpukm.sources import Array, Source
 
-MOST_CANDIDATES = 16
+MOST_CANDIDATES, SEEDS_TOGETHER = 16, 32
 DENSITY_ROWS, DENSITY_VALUES, DENSITY_ROWS_A_CENTRE = 2048, 1 << 19, 16
 _DENSITY_BATCH = 64
 """Rows whose distances to the whole sample are held at once."""
@@ -23,16 +24,25 @@ def kmeans_plus_plus(data: Dataset, k: int, stream: Stream, progress: Progress) 
     seeder = data.backend.seeder(data.index, seeds[0], weights)
     trials = min(MOST_CANDIDATES, 2 + k.bit_length() * 2 // 3)  # About 2 + ln k.
     lots = stream.child("lots").read(0, k * trials).reshape(k, trials)
-    if (hurried := seeder.hurry(lots[1:])) is not None and len(hurried):
-        seeds.append(data.points(hurried))
-    for step in progress.steps("seeding", range(1, k)) if hurried is None else ():
-        rows = seeder.draw(lots[step])
-        if not len(rows):
+    for first in progress.steps("seeding", range(1, k, SEEDS_TOGETHER)):
+        steps = lots[first : first + SEEDS_TOGETHER]
+        rows = seeder.hurry(steps)
+        if rows is None:
+            rows = _step_by_step(data, seeder, steps)
+        seeds += [data.points(rows)] if len(rows) else []
+        if len(rows) < len(steps):
             break
-        candidates = data.points(rows)
-        best = seeder.add_best(candidates)
-        seeds.append(candidates[best : best + 1])
     return _filled(data.as_centres(np.concatenate(seeds)), k)
+
+
+def _step_by_step(data: Dataset, seeder: Seeder, lots: Array) -> Array:
+    """The numbers of the rows that become seeds, while any potential is left."""
+    chosen = []
+    for uniforms in lots:
+        if not len(rows := seeder.draw(uniforms)):
+            break
+        chosen.append(rows[seeder.add_best(data.points(rows))])
+    return np.array(chosen, np.int64)
 
 
 def random_centres(data: Dataset, k: int, stream: Stream, progress: Progress) -> Array:

@@ -75,9 +75,10 @@ def _use_every_cpu_kernel() -> None:
             sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
             fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
         wide = np.tile(packed, (1, 7))
-        for other in (np.float32, np.float64):
-            Predictor(wide[:3].astype(other), "euclidean", "cpu").distances(wide)
+        for other, metric in itertools.product((np.float32, np.float64), METRICS):
+            Predictor(wide[:3].astype(other), metric, "cpu").distances(wide)
         with gpukm.limits(n_threads=2):
+            fitting.fit(Source(np.tile(wide, (100, 1))), Settings(40, "random", 1, 1, refine=False, backend="cpu"), 0)
             gpukm.nearest(wide[:2], np.tile(wide, (40, 1)), backend="cpu")
         _use_other_methods(packed)
         gpukm.silhouette_score(np.tile(packed, (16, 1)), np.tile(values[:, 0], 16), backend="cpu")

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import warnings
 from pathlib import Path
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpukm
+from gpukm import methods
 
 X = generate.blobs([[0, 0, 0], [9, 0, 0], [0, 9, 3]], 40)
 GUIDED = [
@@ -116,3 +118,13 @@ def test_words_and_no_cores_can_be_saved(tmp_path):
 def test_bad_parameters_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+@pytest.mark.parametrize("model", ALL, ids=str)
+def test_the_command_has_the_estimators_defaults(model):
+    """It calls the method's own function, as scikit-learn is slow to import."""
+    function = inspect.signature(methods.module(model._name).fit).parameters
+    own = {name: value.default for name, value in function.items() if value.default is not value.empty}
+    shared = {name: value for name, value in type(model)().get_params().items() if name in own}
+    assert len(shared) >= 2
+    assert shared == {name: own[name] for name in shared}

@@ -50,7 +50,7 @@ def fit(
     n_landmarks: int | None = None,
     metric: str = "minkowski",
     p: float = 2,
-    random_state: Any = None,
+    random_state: Any = 0,
     backend: str = "auto",
 ) -> Embedding:
     check_count("n_neighbors", n_neighbors)

@@ -35,7 +35,7 @@ class Components(NamedTuple):
 
 
 def fit(
-    rows: Array, n_components: Any = None, svd_solver: str = "auto", random_state: Any = None, backend: str = "auto"
+    rows: Array, n_components: Any = None, svd_solver: str = "auto", random_state: Any = 0, backend: str = "auto"
 ) -> Components:
     check_choice("svd_solver", svd_solver, SOLVERS)
     check_choice("backend", backend, BACKENDS)

@@ -12,6 +12,8 @@ from gpukm.lazy import LazyRows
 from gpukm.sources import Source, Space
 from gpukm_kernels.cpu import narrow
 from gpukm_kernels.cpu.records import TILE
+from gpukm_kernels.cpu.scan import SPARE
+from gpukm_kernels.cpu.screen import NOTE_LENGTH
 
 BLOCK_VALUES = 1 << 22
 """The most values in a block, which bounds a thread's scratch when rows have to be converted."""
@@ -25,7 +27,7 @@ BLOCKS_A_THREAD = 6
 """Enough to even out blocks whose bounds skip unequally."""
 ROW_OVERHEAD = 24
 """A row's bookkeeping against one centre costs about as much as this many columns."""
-CHUNK_BYTES, CHUNK_ROWS = 1 << 19, 1024
+CHUNK_BYTES, CHUNK_ROWS = 1 << 19, NOTE_LENGTH - SPARE
 """The codes that the screen keeps in the level-2 cache while the groups pass, and the rows it keeps notes on."""
 GROUP_WORK = 128
 """The fewest products in a group that repay its bound."""

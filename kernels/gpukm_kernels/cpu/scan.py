@@ -82,9 +82,10 @@ def _scan_wide(
         for at in range(0, count, ROWS):
             _read_ahead(codes, queue, at, fetching, lead, upcoming)
             first = second = splat(np.int32(NO_KEY), _BATCH_LANES)
+            lanes = iota(TILE)
             for tile in range(first_tile, last_tile):
-                keys = view(batch_scores(codes, queue, at, book, tile), np.int32) & score_bits
-                keys |= places + (tile - first_tile) * TILE
+                keys = view(batch_scores(codes, queue, at, book, tile), np.int32) & score_bits | repeat(lanes, ROWS)
+                lanes += TILE
                 first, second = lesser(first, keys), lesser(second, greater(first, keys))
             low, high = _fold_lanes(*_fold_lanes(first, second))
             store(firsts, 4 * at, low)

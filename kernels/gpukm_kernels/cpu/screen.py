@@ -13,21 +13,22 @@ from gpukm_kernels.scalar.error import DOWN, UP, Slack
 
 # The fields of `Workspace.notes`, each with an entry for every row of a chunk.
 _HOME = 0  # The group of the row's centre, or -1 if the bounds already keep the row there.
-_REACH = 1  # An upper bound on the distance to the nearest centre.
+_REACH = 1  # An upper bound on the distance to the nearest centre, or NaN if there is no home.
 _HOME_FLOOR = 2  # A lower bound for the whole home group.
 _LEAD, _BEST, _RUNNER = 3, 4, 5  # The group with the least key so far, that key, and the group's second least.
 _FIRST, _SECOND = 6, 7  # The two least keys in the group just scored.
-NOTE_FIELDS = 8
+NOTE_FIELDS, NOTE_LENGTH = 8, 1024 + SPARE
+"""A fixed length spares each note the arithmetic of its address."""
 
 
 @inline
 def _note(notes: Array, field: int, offset: int) -> Vec:
-    return load(notes, field * notes.shape[1] + offset, TILE)
+    return load(notes, field * NOTE_LENGTH + offset, TILE)
 
 
 @inline
 def _set_note(notes: Array, field: int, offset: int, value: Vec) -> None:
-    store(notes, field * notes.shape[1] + offset, view(value, np.int32))
+    store(notes, field * NOTE_LENGTH + offset, view(value, np.int32))
 
 
 @inline
@@ -58,28 +59,29 @@ def _age(book: Codebook, bounds: Bounds, work: Workspace, start: int, stop: int,
 def _note_reach(codes: Codes, slack: Slack, notes: Array, start: int, stop: int) -> None:
     for i in range(start, stop, TILE):
         score, scale = view(_note(notes, _BEST, i - start), np.float32), load(codes.scale, i, TILE)
-        _set_note(notes, _REACH, i - start, error.at_most(score, scale, slack))
+        is_open = _note(notes, _HOME, i - start) >= 0
+        _set_note(notes, _REACH, i - start, where(is_open, error.at_most(score, scale, slack), np.nan))
         _set_note(notes, _HOME_FLOOR, i - start, error.at_least(score, scale, slack))
 
 
 @inline
-def _contests(bounds: Bounds, notes: Array, start: int, i: int, group: int) -> Vec:
-    """Whether a group other than its home may hold a row's nearest centre."""
-    home, reach = _note(notes, _HOME, i - start), view(_note(notes, _REACH, i - start), np.float32)
-    lower = load(bounds.lower, i * bounds.lower.shape[1] + group * TILE, TILE)
-    return (home >= 0) & (home != group) & (lower <= reach)
+def _contests(lower: Vec, notes: Array, offset: int, group: int) -> Vec:
+    """Whether a group other than its home, with this bound, may hold a row's nearest centre."""
+    return (lower <= view(_note(notes, _REACH, offset), np.float32)) & (_note(notes, _HOME, offset) != group)
 
 
 @inline
 def _merge(codes: Codes, slack: Slack, bounds: Bounds, notes: Array, start: int, stop: int, group: int) -> None:
     """Take in the keys of a contesting group."""
-    for i in range(start, stop, TILE):
-        scored, offset = _contests(bounds, notes, start, i, group), i - start
-        first, best = _note(notes, _FIRST, offset), _note(notes, _BEST, offset)
-        place = i * bounds.lower.shape[1] + group * TILE
-        prefetch_span(bounds.lower, place + (stop - start) * bounds.lower.shape[1], TILE, 0)
-        lower = error.at_least(view(first, np.float32), load(codes.scale, i, TILE), slack)
-        store(bounds.lower, place, where(scored, lower, load(bounds.lower, place, TILE)))
+    groups = bounds.lower.shape[1]
+    for offset in range(0, stop - start, TILE):
+        place = (start + offset) * groups + group * TILE
+        prefetch_span(bounds.lower, place + (stop - start) * groups, TILE, 0)
+        before = load(bounds.lower, place, TILE)
+        scored, first = _contests(before, notes, offset, group), _note(notes, _FIRST, offset)
+        lower = error.at_least(view(first, np.float32), load(codes.scale, start + offset, TILE), slack)
+        store(bounds.lower, place, where(scored, lower, before))
+        best = _note(notes, _BEST, offset)
         wins = scored & (first < best)
         _set_note(notes, _RUNNER, offset, where(wins, _note(notes, _SECOND, offset), _note(notes, _RUNNER, offset)))
         _set_note(notes, _BEST, offset, where(wins, first, best))
@@ -141,7 +143,7 @@ def screen(
                     wanted = (
                         _note(notes, _HOME, i - start) == group
                         if at_home
-                        else _contests(bounds, notes, start, i, group)
+                        else _contests(load(bounds.lower, i * groups + group * TILE, TILE), notes, i - start, group)
                     )
                     count = append_lanes(queue, count, i, bits(wanted))
             if not count:

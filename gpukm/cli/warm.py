@@ -60,8 +60,8 @@ def _use_every_cpu_kernel() -> None:
         for rows in (packed, np.asfortranarray(packed), packed[:, ::2]):
             for init, metric in zip(INITS * 2, np.repeat(METRICS, len(INITS)).tolist(), strict=True):
                 centres = fitting.fit(Source(rows), Settings(3, init, metric=metric, backend="cpu"), 0).model.centres
-                for other in (np.float32, np.float64):
-                    Predictor(centres.astype(other), metric, "cpu").distances(rows)
+                for kind in "fd":
+                    Predictor(centres.astype(kind), metric, "cpu").distances(rows)
         fitting.fit(Source(packed), Settings(3, backend="cpu", scale="auto"), 0)
         fitting.fit(Source(packed[:, :2]), Settings(20, backend="cpu"), 0)
         with gpukm.limits(2, "1GB"):  # Under a limit no rows count as small, so each step is a call of its own.
@@ -75,8 +75,8 @@ def _use_every_cpu_kernel() -> None:
             sparse = SparseRows.of(scipy.sparse.csr_array(values.astype(np.promote_types(dtype, np.float32))))
             fitting.fit(Source(sparse), Settings(3, metric=metric), 0)
         wide = np.tile(packed, (1, 7))
-        for other, metric in itertools.product((np.float32, np.float64), METRICS):
-            Predictor(wide[:3].astype(other), metric, "cpu").distances(wide)
+        for kind, metric in itertools.product("fd", METRICS):
+            Predictor(wide[:3].astype(kind), metric, "cpu").distances(wide)
         with gpukm.limits(n_threads=2):
             fitting.fit(Source(np.tile(wide, (100, 1))), Settings(40, "random", 1, 1, refine=False, backend="cpu"), 0)
             gpukm.nearest(wide[:2], np.tile(wide, (40, 1)), backend="cpu")

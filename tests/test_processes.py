@@ -107,6 +107,6 @@ def test_eight_cold_starts_fill_one_cache_that_heals(python, printed_sse, tmp_pa
     with ThreadPoolExecutor(8) as pool:
         assert any(list(pool.map(start, range(8))))
     assert not start()
-    for kernel in tmp_path.glob("*/*screen*"):
+    for kernel in tmp_path.glob("*/*sums.move*"):
         kernel.write_bytes(kernel.read_bytes()[:1000])
     assert [start(), start()] == [True, False]

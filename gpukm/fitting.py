@@ -163,7 +163,8 @@ def _fit(backend: Backend, source: Source, job: _Job) -> Fit:
             continue
         checkpoint.pause(is_new)
         partition, stopped = Partition(data, run.centres), False
-        steps = converge({run: partition}, settings.max_iter, float(settings.tol), bool(job.report or checkpoint.path))
+        watched = bool(job.report or checkpoint.path or job.verbose)
+        steps = converge({run: partition}, settings.max_iter, float(settings.tol), watched)
         for _ in progress.counted("Lloyd", steps):
             checkpoint.pause(is_new=True)
             if job.report:

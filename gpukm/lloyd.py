@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from gpukm.backends.seam import Stops
 from gpukm.partition import Partition
 from gpukm.sources import Array
 
@@ -37,11 +38,14 @@ def converge(runs: dict[Run, Partition], max_iter: int, tol: float, watched: boo
 
     Yields after each update if `watched`, and otherwise after some.
     """
-    for run, partition in () if watched else runs.items():
-        if not run.converged:
-            # A summed shift above this cannot pass the first test, however it is rounded.
-            run.n_iter += partition.hurry(max_iter - run.n_iter, least_shift=tol and 1.001 * tol * partition.variance())
-    while updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}:
+    while True:
+        for run, partition in () if watched else runs.items():
+            if not run.converged and run.n_iter < max_iter:
+                # A summed shift above this cannot pass the first test, however it is rounded.
+                least_shift = tol and 1.001 * tol * partition.variance()
+                run.n_iter += partition.hurry(Stops(int(max_iter) - run.n_iter, least_shift=least_shift))
+        if not (updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}):
+            break
         Partition.assign_together({runs[run]: update.centres for run, update in updates.items()})
         for run, (centres, shifts) in updates.items():
             run.centres, run.n_iter, run.converged = centres, run.n_iter + 1, _has_settled(run, runs[run], shifts, tol)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.seam import Effort, Update
+from gpukm.backends.seam import Effort, Stops, Update
 from gpukm.dataset import Dataset, Totals, collect
 from gpukm.sources import Array, Block
 
@@ -62,12 +62,12 @@ class Partition:
             moved, partition._update = partition._tracker.conclude(partition._words, data.grid)
             partition.n_moved = int(data.reducer.sum(moved))
 
-    def hurry(self, most: int, few_moved: int = -1, least_shift: float = 0.0) -> int:
+    def hurry(self, stops: Stops) -> int:
         """Let the backend make updates that need no care, and count them. See `Tracker.hurry`."""
         data = self.data
-        if data.space.cosine or data.reducer.size > 1 or not most:
+        if data.space.cosine or data.reducer.size > 1:
             return 0
-        if found := self._tracker.hurry(data.grid, self._words, int(most), few_moved, least_shift):
+        if found := self._tracker.hurry(data.grid, self._sums, stops):
             _, self._centres, self.n_moved = found
         return found.updates if found else 0
 

@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from gpukm.backends.seam import Stops
 from gpukm.dataset import Dataset
 from gpukm.partition import Partition, Solution
 from gpukm.progress import Progress
@@ -58,7 +59,7 @@ def settle(data: Dataset, centres: Array) -> Partition:
     costly = data.n * data.d * len(centres) > COSTLY_PRODUCTS
     left, few = COSTLY_SETTLING_UPDATES if costly else SETTLING_UPDATES, data.n // SETTLED_SHARE
     while left:
-        if not (made := partition.hurry(left, few)):
+        if not (made := partition.hurry(Stops(left, few))):
             partition.assign(partition.update().centres)
         left -= made or 1
         if partition.n_moved <= few:

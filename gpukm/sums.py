@@ -73,8 +73,10 @@ class Tally:
         self, zeros: Callable[..., Array], shape: tuple[int, ...], threads: int, absorb: Callable[..., None] = _absorb
     ) -> None:
         self._absorb = absorb
-        count = max(1, min(threads, _COPIES_BYTES // (8 * math.prod(shape))))
-        self._copies = [zeros(shape, np.int64) for _ in range(count)]
+        self.copies, size = max(1, min(threads, _COPIES_BYTES // (8 * math.prod(shape)))), shape[0]
+        self.stack = zeros((self.copies * size, *shape[1:]), np.int64)
+        """The copies, end to end."""
+        self._copies = [self.stack[first : first + size] for first in range(0, self.copies * size, size)]
         self._free: queue.SimpleQueue[Array] = queue.SimpleQueue()
         for copy in self._copies:
             self._free.put(copy)

@@ -7,6 +7,8 @@ import pytest
 import sklearn.cluster
 
 import gpukm
+from gpukm import resources
+from gpukm.backends.cpu import hurrying
 from gpukm_kernels.scalar import error
 
 UPDATES = 6
@@ -151,9 +153,16 @@ def test_whole_weights_equal_repeated_rows():
 
 @pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
 @pytest.mark.parametrize("hardship", ["plain", "duplicates", "sentinels", "near ties"])
-@pytest.mark.parametrize("d", [5, 11])
+@pytest.mark.parametrize("d", [2, 5, 11])
+@pytest.mark.parametrize("threads", [1, 5])
 @pytest.mark.filterwarnings("ignore:only")
-def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol, d):
+def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol, d, threads, request, monkeypatch):
+    if threads > 1:
+        request.getfixturevalue("small_blocks")
+        monkeypatch.setattr(hurrying, "CENTRE_TASK_VALUES", 1)
+        monkeypatch.setattr(resources, "thread_count", lambda: threads)
+    crews, run = [], hurrying.run
+    monkeypatch.setattr(hurrying, "run", lambda index, *rest: crews.append(index.plan.threads) or run(index, *rest))
     X = generate.HARDSHIPS[hardship](generate.mixture(700, d), np.random.default_rng(0)).astype(np.float32)
     for k, max_iter in [(3, 300), (40, 300), (40, 4)]:
         hurried, watched = (
@@ -165,6 +174,7 @@ def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol, d
         assert np.array_equal(hurried.cluster_centers_, watched.cluster_centers_)
         assert np.array_equal(hurried.labels_, watched.labels_)
         assert (hurried.n_iter_, hurried.converged_) == (watched.n_iter_, watched.converged_)
+    assert set(crews) == {threads}
 
 
 @pytest.mark.parametrize("d", [2, 70])

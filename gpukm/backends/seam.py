@@ -36,6 +36,16 @@ class Update(NamedTuple):
     """How far each has moved, squared."""
 
 
+class Stops(NamedTuple):
+    """Where a run of updates ends."""
+
+    most: int
+    few_moved: int = -1
+    """After one that moves at most this many rows."""
+    least_shift: float = 0.0
+    """Before one whose summed squared shift is at most this."""
+
+
 class Hurried(NamedTuple):
     updates: int
     centres: Array
@@ -64,11 +74,10 @@ class Tracker(Protocol):
         A backend may offer the update to spare the sums a trip to the host, if no cluster or quotient needs care.
         """
 
-    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
-        """Make up to `most` whole updates, with the same results, where that is faster than one pass at a time.
+    def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> Hurried | None:
+        """Make whole updates, with the same results, where that is faster than one pass at a time.
 
-        It stops after one that moves at most `few_moved` rows, and before one that needs care or whose summed squared
-        shift is at most `least_shift`. It is asked only by a process that is alone, and not in the cosine space.
+        It stops before one that needs care. It is asked only by a process that is alone, and not in the cosine space.
         """
 
     def labels(self, block: Block) -> Array: ...

@@ -46,7 +46,8 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
     values = np.asarray(values if len(wanted) or isinstance(values, np.ndarray) else values[:0])
     rows, picks = values, wanted
     if not is_native(values):
-        rows, picks = _copied(values, wanted, float_type(values.dtype)), counting(len(wanted))
+        rows = copy(values, np.empty((len(wanted), values.shape[1]), float_type(values.dtype)), wanted)
+        picks = counting(len(wanted))
     if space.scaling is not None:
         scaled = np.empty((len(wanted), values.shape[1]))
         packing.map_columns(frozen(rows), picks, frozen(space.scaling), scaled)
@@ -60,28 +61,29 @@ def pick(values: Array, wanted: Array, space: Space) -> tuple[Array, Array]:
 
 def row_major(values: Array) -> Array:
     """uint8 or float16 rows, in their own dtype."""
-    if values.flags.c_contiguous:
-        return values
-    return _copied(values, counting(len(values)), _STORED[values.dtype]).view(values.dtype)
+    return values if values.flags.c_contiguous else copy(values, np.empty(values.shape, values.dtype))
 
 
-def _copied(values: Array, wanted: Array, dtype: Any) -> Array:
-    n, d, stored = len(wanted), values.shape[1], _STORED.get(values.dtype)
+def copy(values: Array, out: Array, wanted: Array | None = None) -> Array:
+    """out = values[wanted], or all of them. `out` is row-major, of their `float_type` or, if packed, their own."""
+    (n, d), stored = out.shape, _STORED.get(values.dtype)
+    wanted = counting(n) if wanted is None else wanted
     if stored is None or not values.flags.aligned or not n:
-        return (values if n == len(values) else values[wanted]).astype(dtype, order="C")
-    source, out = frozen(values.view(stored)), np.empty((n + TILE) * d + TILE, dtype)
-    rows, (row_step, step) = out[: n * d].reshape(n, d), (stride // values.itemsize for stride in values.strides)
+        out[:] = values if n == len(values) else values[wanted]
+        return out
+    source, target = frozen(values.view(stored)), out.view(_STORED[out.dtype])
+    row_step, step = (stride // values.itemsize for stride in values.strides)
     if values.flags.c_contiguous:
-        copying.widen(source, wanted[: n * (n < len(values))], out)
+        copying.widen(source, wanted[: n * (n < len(values))], target)
     elif n == len(values) and row_step == 1 and step > 0:
         flat = np.lib.stride_tricks.as_strided(source, ((d - 1) * step + n,), source.strides[:1], writeable=False)
-        copying.turn(flat, n, d, step, np.empty((TILE, TILE), dtype), out)
-    elif stored == np.int16 != dtype:
+        copying.turn(flat, step, np.empty((TILE, TILE), target.dtype), target)
+    elif stored == np.int16 != target.dtype:
         copying.copy_rows(source, wanted, halves := np.empty((n, d), stored))
-        copying.widen(frozen(halves), wanted[:0], out)
+        copying.widen(frozen(halves), wanted[:0], target)
     else:
-        copying.copy_rows(source, wanted, rows)
-    return rows
+        copying.copy_rows(source, wanted, target)
+    return out
 
 
 def is_packed(values: Array) -> bool:

@@ -76,7 +76,9 @@ class Book:
 
     def aim(self, centres: Array) -> None:
         self._residual, _, _ = coding.encode(frozen(centres), self.frame, self._codes, self._framed)
-        self._scale = coding.arrange(self._codes, centres, self.centres, self.frame.unit, self.codebook)
+        self._scale = coding.arrange(
+            self._codes, centres, self.centres, self.frame.unit, self.codebook, 0, len(centres)
+        )
         self.centres = centres
         self._panels: Array = None
 
@@ -94,10 +96,10 @@ class Book:
         k, own = len(self.centres), (self.frame, self._codes, self._framed, self.codebook, self._relative)
         return seeding.Contest(np.empty(k, np.int64), np.empty(k, np.int64), self.centres, frozen(self.centres), *own)
 
-    def for_hurrying(self, rows: Coded, bounds: Bounds, state: lloyd.State) -> lloyd.Coding:
-        """From now on the centres are the state's."""
-        self.centres, own = state.centres, (self._codes, self._framed, self.codebook, self._relative)
-        return lloyd.Coding(rows.codes, rows.residual, bounds, NOT_PACKED, _NO_PANELS, frozen(state.means), *own)
+    def for_hurrying(self, rows: Coded, bounds: Bounds, means: Array) -> lloyd.Coding:
+        """Panels are kept up if the last pass wanted them."""
+        own = self._codes, self.codebook, self._relative, framing_scratch(self.frame)
+        return lloyd.Coding(rows.codes, rows.residual, bounds, NOT_PACKED, self.panels(doubts=0), frozen(means), *own)
 
 
 def framing_scratch(frame: Frame) -> Array:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
 
-SMALL_COPY = 1 << 23
-"""Values. A larger copy is made in one array, to get huge pages."""
 UNCODED_ROWS = 8
 """So few do not repay coding the centres."""
 
@@ -56,7 +54,7 @@ class CpuIndex:
         self.n, self.d = source.shape
         self.space, self.plan, self.caches, self.held = space, plan, plan.caches, plan.caches.held
         self.blocks = source.blocks(plan.block_rows)
-        self._source = source
+        self.source = source
         self._idle: list[Workspace] = []
 
         # Per-row arrays are allocated whole, so that they get huge pages, and each block has its span of them.
@@ -68,12 +66,11 @@ class CpuIndex:
         self._codes: Codes | None = None
         self._coded: dict[int, Coded] = {}
         self._copy: Array = None
-        self._copies: dict[int, Array] = {}
         self._allocating = threading.Lock()
 
     @functools.cached_property
     def frame(self) -> Frame:
-        return frame_around(self._source, self.space)
+        return frame_around(self.source, self.space)
 
     def each(self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
         def reading_once(block: Block) -> T:
@@ -81,7 +78,7 @@ class CpuIndex:
                 block._replace(values=block.values.read_once()) if isinstance(block.values, LazyRows) else block
             )
 
-        is_lazy = isinstance(self._source.values, LazyRows)
+        is_lazy = isinstance(self.source.values, LazyRows)
         return pool.each(reading_once if is_lazy else function, self.blocks, min(self.plan.threads, most_threads))
 
     @contextlib.contextmanager
@@ -98,25 +95,32 @@ class CpuIndex:
         return np.empty(shape, dtype)
 
     def prepare(self, block: Block) -> Extent:
-        if block.start < self.caches.copied_rows:
-            values = blocks.row_major(block.values) if self.caches.is_packed else blocks.convert(block.values, PLAIN)
-            self._keep(block, values, is_plain=True)
-            block = block._replace(values=values)
-        return self._code(block)[1]
+        return self._code(self._kept(block))[1]
 
-    def _keep(self, block: Block, rows: Array, is_plain: bool) -> None:
-        """Hold converted rows, if the plan has room. Those that are not yet in the space take the block's place."""
+    def _kept(self, block: Block) -> Block:
+        """With its rows' copy in their place from now on, if the plan has room."""
         if block.stop > self.caches.copied_rows:
-            return
-        if self.n * self.d > SMALL_COPY:
-            with self._allocating:
-                if self._copy is None:
-                    self._copy = np.empty((self.caches.copied_rows, self.d), rows.dtype)
-            self._copy[block.start : block.stop] = rows
-            rows = blocks.frozen(self._copy[block.start : block.stop])
-        self._copies[block.start] = rows
-        if is_plain:
-            self.blocks[block.start // self.plan.block_rows] = block._replace(values=rows)
+            return block
+        dtype = block.values.dtype if self.caches.is_packed else blocks.float_type(block.values.dtype)
+        block = block._replace(values=blocks.frozen(blocks.copy(np.asarray(block.values), self._room(block, dtype))))
+        self.blocks[block.start // self.plan.block_rows] = block
+        return block
+
+    def _room(self, block: Block, dtype: Any) -> Array:
+        with self._allocating:
+            if self._copy is None:
+                self._copy = np.empty((self.caches.copied_rows, self.d), dtype)
+        return self._copy[block.start : block.stop]
+
+    @functools.cached_property
+    def all_rows(self) -> Array:
+        """In the space, for a plan that hurries."""
+        return blocks.convert(self.source.values if self._copy is None else self._copy, self.space)
+
+    @functools.cached_property
+    def all_codes(self) -> Coded:
+        assert self._codes is not None
+        return Coded(self._codes, max(coded.residual for coded in self._coded.values()))
 
     def _code(self, block: Block) -> tuple[Coded, Extent]:
         """Keep as much of the codes as the plan has room for."""

@@ -6,16 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu import blocks, hurrying
 from gpukm.backends.cpu.blocks import aligned, aligned_zeros, counting, padded
 from gpukm.backends.cpu.codes import Coded
 from gpukm.backends.cpu.geometry import slot_order
 from gpukm.backends.cpu.index import CpuIndex
 from gpukm.backends.cpu.plan import ring_levels
 from gpukm.backends.cpu.tracker import SlotTracker
-from gpukm.backends.seam import Effort, Extent, Hurried
+from gpukm.backends.seam import Effort, Extent
 from gpukm.sources import Array, Block
-from gpukm.sums import Grid
 from gpukm_kernels.cpu import atlas, coding, copying, lloyd, narrow
 from gpukm_kernels.cpu.records import TILE, Atlas, Frame, Sheet, Workspace
 
@@ -36,11 +35,14 @@ class Chart:
             margins=aligned((levels, k, TILE), np.float32),
             clock=np.zeros(2),
         )
-        self.scratch = np.empty(atlas.charting_scratch(k, d), np.int32)
 
     def aim(self, centres: Array) -> None:
         previous, self.atlas = self.atlas.centres, self.atlas._replace(centres=centres)
-        atlas.chart(self.frame, self.atlas, previous, self.scratch)
+        atlas.place(self.frame, self.atlas, previous, scratch := self.scratch())
+        atlas.surround(self.atlas, scratch, 0, len(centres))
+
+    def scratch(self) -> Array:
+        return np.empty(atlas.charting_scratch(*self.atlas.centres.shape), np.int32)
 
     def sheet(self) -> Sheet:
         tiles, d, _ = self.atlas.points.shape
@@ -62,13 +64,22 @@ class NarrowIndex(CpuIndex):
         return self.frame._replace(origin=np.tile(self.frame.origin[: self.d], TILE))
 
     def prepare(self, block: Block) -> Extent:
+        if not self.space.changes_rows:
+            block = self._kept(block)
         rows = blocks.convert(block.values, self.space)
-        extent = self._checked(block, rows, *coding.survey(rows))
-        self._keep(block, rows, is_plain=not self.space.changes_rows)
-        return extent
+        if self.space.changes_rows and block.stop <= self.caches.copied_rows:
+            self._room(block, rows.dtype)[:] = rows
+        return self._checked(block, rows, *coding.survey(rows))
 
     def rows(self, block: Block) -> Array:
-        return self._copies[block.start] if block.start in self._copies else blocks.convert(block.values, self.space)
+        is_kept = self._copy is not None and block.stop <= len(self._copy)
+        return (
+            blocks.frozen(self._copy[block.start : block.stop]) if is_kept else blocks.convert(block.values, self.space)
+        )
+
+    @functools.cached_property
+    def all_rows(self) -> Array:
+        return blocks.frozen(self.source.values if self._copy is None else self._copy)
 
     def coded(self, block: Block) -> Coded:
         """Only seeding wants codes."""
@@ -109,16 +120,16 @@ class NarrowTracker(SlotTracker):
         movers = self._chart.assign(rows, slots, leases, work, -1 if first else self._moved[block.start])
         return rows, movers, movers
 
-    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
-        index, chart = self._index, self._chart
-        if not index.plan.hurries:
-            return None
-        with index.scratch() as work:
-            state = self._state(index.rows(index.blocks[0]), chart.atlas.centres, words, grid, work, chart.frame)
-            way = lloyd.Charting(chart.atlas._replace(centres=state.means), chart.scratch, self._leases, chart.sheet())
-            updates, moved = lloyd.hurry_by_atlas(state, way, index.space.single, most, few_moved, least_shift)
-        chart.atlas = chart.atlas._replace(centres=state.centres)
-        return Hurried(updates, state.centres, moved) if updates else None
+    def _way(self) -> hurrying.Way:
+        chart = self._chart
+
+        def for_thread(means: Array) -> lloyd.Charting:
+            return lloyd.Charting(chart.atlas._replace(centres=means), self._leases, chart.scratch(), chart.sheet())
+
+        return hurrying.Way(lloyd.hurry_by_atlas, chart.atlas.centres, chart.frame, TILE, for_thread)
+
+    def _hurried(self, centres: Array, findings: Array) -> None:
+        self._chart.atlas = self._chart.atlas._replace(centres=centres)
 
     def effort(self) -> Effort:
         """Without the rows that need more than their first ring."""

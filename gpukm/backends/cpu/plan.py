@@ -25,6 +25,8 @@ THREAD_WORK = 1 << 25
 """The fewest products that repay waking a thread."""
 BLOCKS_A_THREAD = 6
 """Enough to even out blocks whose bounds skip unequally."""
+TASKS_A_THREAD, TASK_ROWS = 24, 1 << 14
+"""The same within a kernel, where a task costs next to nothing, and the most rows in one."""
 ROW_OVERHEAD = 24
 """A row's bookkeeping against one centre costs about as much as this many columns."""
 CHUNK_BYTES, CHUNK_ROWS = 1 << 19, NOTE_LENGTH - SPARE
@@ -63,8 +65,10 @@ class Plan(NamedTuple):
     threads: int
     is_narrow: bool
     caches: Caches
-    hurries: bool
-    """Whether the rows are one block, of so little work that several updates should share a call."""
+    task_rows: int
+    """If all the rows are at hand, so that many updates can share a call, those that a thread takes at once. Or 0."""
+    patience: int
+    """The rows after which that call returns to Python for a moment."""
 
 
 def ring_levels(n: int, k: int, d: int) -> int:
@@ -115,8 +119,19 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     else:
         chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
         caches = _coded_caches(source, space, k, cache, is_small)
-    hurries = is_small and n <= block_rows and n * row_work < 2 * THREAD_WORK and caches.groups > 0
-    return Plan(block_rows, chunk_rows, threads, is_narrow, caches, hurries)
+    task_rows = min(block_rows, padded(min(TASK_ROWS, -(-n // (TASKS_A_THREAD * threads))), chunk_rows))
+    hurries = limit is None and _is_at_hand(source, space, caches, is_narrow)
+    return Plan(block_rows, chunk_rows, threads, is_narrow, caches, task_rows * hurries, BLOCK_WORK // row_work + 1)
+
+
+def _is_at_hand(source: Source, space: Space, caches: Caches, is_narrow: bool) -> bool:
+    """Whether kernels can reach every row, in the space, and all that its search keeps."""
+    (n, d), is_copied = source.shape, caches.copied_rows == source.shape[0]
+    if not caches.groups or caches.is_packed or (_converted_bytes(source) and not is_copied):
+        return False
+    if is_narrow:
+        return is_copied or not space.changes_rows
+    return caches.coded_rows == n and (8 * n * d <= 2 * READ_BYTES or not space.changes_rows)
 
 
 def _converted_bytes(source: Source) -> int:

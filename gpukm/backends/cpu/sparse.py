@@ -11,7 +11,7 @@ from gpukm import checks, pool, resources
 from gpukm.backends import budget
 from gpukm.backends.cpu import CpuBackend, blocks, plan
 from gpukm.backends.cpu.seeder import Lottery
-from gpukm.backends.seam import Effort, Extent
+from gpukm.backends.seam import Effort, Extent, Stops
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sparse import SparseRows
 from gpukm.sums import Grid, Tally
@@ -145,7 +145,7 @@ class _Tracker:
     def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
         return sum(self._moved), None
 
-    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> None:
+    def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> None:
         """Its passes cost more than their calls."""
 
     def labels(self, block: Block) -> Array:

@@ -1,17 +1,18 @@
 """Keeping each row's nearest centre, and the clusters' sums, up to date from pass to pass."""
 
 import abc
+import functools
 
 import numpy as np
 
-from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu import blocks, hurrying
 from gpukm.backends.cpu.codes import Book, code_bytes
 from gpukm.backends.cpu.index import CpuIndex, empty_bounds
-from gpukm.backends.seam import Effort, Hurried
+from gpukm.backends.seam import Effort, Hurried, Stops
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import copying, lloyd, sums
-from gpukm_kernels.cpu.records import TILE, Bounds, Frame, Workspace
+from gpukm_kernels.cpu.records import TILE, Bounds, Workspace
 
 REGROUP_PASS, REGROUP_SHARE = 3, 0.9
 """Centres leap in their first updates. If the bounds have left this share of the work, little is lost by regrouping."""
@@ -47,12 +48,25 @@ class SlotTracker(abc.ABC):
     def conclude(self, words: Array, grid: Grid) -> tuple[int, None]:
         return sum(self._moved.values()), None
 
-    def _state(
-        self, rows: Array, centres: Array, words: Array, grid: Grid, work: Workspace, frame: Frame
-    ) -> lloyd.State:
-        """For hurrying, with a copy of the centres."""
-        weights, own = blocks.weighing(self._index.blocks[0].weights), (centres.copy(), np.empty_like(centres))
-        return lloyd.State(rows, weights, self._slots, self._labels, *own, words, grid.splitters, work, frame)
+    def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> Hurried | None:
+        index = self._index
+        if not index.plan.task_rows or sums.copies < index.plan.threads or not stops.most:
+            return None
+        own = self._slots, self._labels, sum(self._moved.values())
+        centres, findings = hurrying.run(index, self._way(), *own, grid, sums, stops)
+        updates, moved = int(findings[lloyd.UPDATES]), int(findings[lloyd.MOVED])
+        if not updates:
+            return None
+        self._passes, self._moved = self._passes + updates, dict.fromkeys(self._moved, moved // len(self._moved))
+        self._hurried(centres, findings)
+        return Hurried(updates, centres, moved)
+
+    @abc.abstractmethod
+    def _way(self) -> hurrying.Way: ...
+
+    @abc.abstractmethod
+    def _hurried(self, centres: Array, findings: Array) -> None:
+        """The search is now aimed at these centres."""
 
     def labels(self, block: Block) -> Array:
         labels = np.empty(len(block.values), np.int32)
@@ -69,21 +83,21 @@ class CpuTracker(SlotTracker):
         self._bounds: dict[int, Bounds] = {}
         self._scored: dict[int, int] = {}
         if index.caches.groups:
-            slots, upper, lower = empty_bounds(self._slots, len(self._book.codebook.group_drift))
+            slots, upper, lower = self._all_bounds = empty_bounds(self._slots, len(self._book.codebook.group_drift))
             for start, span in index.spans.items():
                 self._bounds[start] = Bounds(slots[span], upper[span], lower[span.start // TILE : span.stop // TILE])
 
     def aim(self, centres: Array) -> None:
         super().aim(centres)
         self._fresh = self._passes == 1
-        groups = len(self._book.codebook.group_drift)
-        if (
-            self._passes == REGROUP_PASS
-            and groups > 1
-            and sum(self._scored.values()) > REGROUP_SHARE * groups * self._index.n
-        ):
+        if self._passes == REGROUP_PASS and self._is_crowded:
             self._regroup(centres)
         self._book.aim(centres)
+
+    @property
+    def _is_crowded(self) -> bool:
+        groups = len(self._book.codebook.group_drift)
+        return groups > 1 and sum(self._scored.values()) > REGROUP_SHARE * groups * self._index.n
 
     def _regroup(self, centres: Array) -> None:
         """Group the centres where they are now. That voids the bounds."""
@@ -103,16 +117,18 @@ class CpuTracker(SlotTracker):
         )
         return rows, picks, movers
 
-    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> Hurried | None:
+    def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> Hurried | None:
+        if self._passes < REGROUP_PASS and self._is_crowded and self._index.plan.threads > 1:
+            stops = stops._replace(most=min(stops.most, REGROUP_PASS - 1 - self._passes))
+        return super().hurry(grid, sums, stops)
+
+    def _way(self) -> hurrying.Way:
         index, book = self._index, self._book
-        if not index.plan.hurries:
-            return None
-        (block,) = index.blocks
-        with index.scratch() as work:
-            state = self._state(blocks.convert(block.values, index.space), book.centres, words, grid, work, index.frame)
-            way = book.for_hurrying(index.coded(block), self._bounds[0], state)
-            updates, moved = lloyd.hurry_by_codes(state, way, index.space.single, most, few_moved, least_shift)
-        return Hurried(updates, state.centres, moved) if updates else None
+        for_thread = functools.partial(book.for_hurrying, index.all_codes, self._all_bounds)
+        return hurrying.Way(lloyd.hurry_by_codes, book.centres, index.frame, 1 << book.codebook.group_bits, for_thread)
+
+    def _hurried(self, centres: Array, findings: Array) -> None:
+        self._book.centres, self._scored = centres, {0: int(findings[lloyd.SCORED])}
 
     def effort(self) -> Effort:
         index, book, scored = self._index, self._book.codebook, sum(self._scored.values())

@@ -8,7 +8,7 @@ from gpukm.backends.cuda.codes import Book
 from gpukm.backends.cuda.index import CudaIndex
 from gpukm.backends.cuda.plan import PAIRS_A_MEASURE
 from gpukm.backends.cuda.sums import Adder
-from gpukm.backends.seam import Effort, Update
+from gpukm.backends.seam import Effort, Stops, Update
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cuda.records import COUNTERS, IRREGULAR, MEASURED, MOVED, TILES
@@ -60,7 +60,7 @@ class CudaTracker:
             self._spare, report[COUNTERS:].view(np.float64)
         )
 
-    def hurry(self, grid: Grid, words: Array, most: int, few_moved: int, least_shift: float) -> None:
+    def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> None:
         """Its passes cost more than their calls."""
 
     def labels(self, block: Block) -> Array:

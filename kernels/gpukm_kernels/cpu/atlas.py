@@ -154,16 +154,15 @@ def _fill_rings(atlas: Atlas, slot: int, point: Array, tiles: Array, found: Arra
 
 
 def charting_scratch(k: int, d: int) -> tuple[int, int]:
-    """The shape of the int32 scratch that `chart` needs."""
+    """The shape of the int32 scratch that `place` and `surround` need."""
     return 5, max(k, d) + 2 * TILE
 
 
 @kernel
-def chart(frame: Frame, atlas: Atlas, previous: Array, scratch: Array) -> None:
-    """Fill the atlas from its labels and centres, which have moved from `previous`."""
+def place(frame: Frame, atlas: Atlas, previous: Array, scratch: Array) -> None:
+    """Fill all but the rings from the atlas's labels and centres, which have moved from `previous`."""
     (tiles, d, _), k = atlas.points.shape, len(atlas.labels)
-    point, scores = scratch[0].view(np.float32)[:d], scratch[1].view(np.float32)
-    longest = 0.0
+    point, longest = scratch[0].view(np.float32)[:d], 0.0
     for label in range(k):
         longest = max(longest, squared_distance(atlas.centres, label, previous, label))
     atlas.clock[0], atlas.clock[1] = atlas.clock[0] + 2 * error.reference_at_most(longest, frame.unit), 0
@@ -182,6 +181,12 @@ def chart(frame: Frame, atlas: Atlas, previous: Array, scratch: Array) -> None:
             values = load(atlas.points, (tile * d + column) * TILE, TILE)
             atlas.boxes[tile // TILE, column, 0, tile % TILE] = least(values)
             atlas.boxes[tile // TILE, column, 1, tile % TILE] = greatest(where(values < _REAL, values, -_FAR))
-    for slot in range(k if len(atlas.rings) else 0):
+
+
+@kernel
+def surround(atlas: Atlas, scratch: Array, start: int, stop: int) -> None:
+    """Then fill the rings of these slots."""
+    point, scores = scratch[0].view(np.float32)[: atlas.points.shape[1]], scratch[1].view(np.float32)
+    for slot in range(start, stop if len(atlas.rings) else 0):
         _read_point(atlas, slot, point)
         _fill_rings(atlas, slot, point, scratch[2], scratch[3], scores, scratch[4])

@@ -196,11 +196,11 @@ def survey(rows: Array) -> tuple[float, float]:
 
 
 @kernel
-def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Codebook) -> float:
-    """Fill the book from the centres' codes, with their drift since `previous`, and return the largest scale."""
+def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Codebook, start: int, stop: int) -> float:
+    """Fill whole groups of slots from the centres' codes and drift since `previous`. Returns the largest scale."""
     width = codes.values.shape[1]
     largest = 0.0
-    for slot in range(len(book.labels)):
+    for slot in range(start, stop):
         label, group = book.labels[slot], slot >> book.group_bits
         for column in range(0, DEPTH, _WORD):
             place = slot // TILE * width * TILE + step_place(slot % TILE, column)

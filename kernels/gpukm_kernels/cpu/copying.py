@@ -4,7 +4,16 @@ import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import READS_HALVES
-from gpukm_kernels.cpu.memory import load, load_until, prefetch_item, prefetch_rows, prefetch_span, store, store_rows
+from gpukm_kernels.cpu.memory import (
+    load,
+    load_until,
+    prefetch_item,
+    prefetch_rows,
+    prefetch_span,
+    store,
+    store_rows,
+    store_until,
+)
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.cpu.vector import Vec, cast, from_halves, joined, splat, transposed, view, where
 
@@ -46,18 +55,26 @@ def floats(source: Array, start: int, end: int, out: Array) -> Vec:
     return cast(view(where(size < 0x400, subnormal, normal) | whole & -(1 << 31), np.float32), out.dtype)
 
 
+@inline
+def _put(out: Array, at: int, values: Vec) -> None:
+    if at + TILE <= out.size:
+        store(out, at, values)
+    else:
+        store_until(out, at, out.size, values)
+
+
 @kernel
 def widen(source: Array, wanted: Array, out: Array) -> None:
-    """Flat `out` = source[wanted], or all of it if that is empty. `out` has TILE elements to spare."""
+    """out = source[wanted], or all of it if that is empty."""
     d = source.shape[1]
     for at in range(0, 0 if len(wanted) else source.size, TILE):
-        store(out, at, floats(source, at, source.size, out))
+        _put(out, at, floats(source, at, source.size, out))
     for i in range(len(wanted)):
         if i + 4 < len(wanted):
             prefetch_rows(source, wanted[i + 4], 1)
         start = wanted[i] * d
         for column in range(0, d, TILE):
-            store(out, i * d + column, floats(source, start + column, start + d, out))
+            _put(out, i * d + column, floats(source, start + column, start + d, out))
 
 
 @inline
@@ -73,12 +90,13 @@ def _four_columns(source: Array, n: int, d: int, step: int, i: int, column: int,
 
 
 @kernel
-def turn(source: Array, n: int, d: int, step: int, square: Array, out: Array) -> None:
-    """Flat `out` = the rows of a flat source whose columns begin `step` apart, with TILE rows and elements to spare.
+def turn(source: Array, step: int, square: Array, out: Array) -> None:
+    """out = the rows of a flat source whose columns begin `step` apart.
 
     Several columns are written at a time. The last go first, as they may run over into the next row. `square` is
     [TILE][TILE], as scratch.
     """
+    n, d = out.shape
     width = TILE if d > 8 else 4
     for first in range(0, n, _RUN):
         for column in range((d - 1) // width * width, -1, -width):
@@ -87,14 +105,21 @@ def turn(source: Array, n: int, d: int, step: int, square: Array, out: Array) ->
                 upcoming = i + _RUN_AHEAD - (width * step + last - first if i + _RUN_AHEAD >= last and column else 0)
                 for ahead in range(column, min(column + width, d)):
                     prefetch_span(source, ahead * step + upcoming, TILE, 0)
-                if width == 4:
+                has_room = (i + TILE - 1) * d + column + width <= out.size
+                if width == 4 and has_room:
                     store_rows(
                         out, i * d + column, d, transposed(_four_columns(source, n, d, step, i, column, out), 4), 4
                     )
                     continue
                 for at in range(0, TILE, 4):
                     store(square, at * TILE, _four_columns(source, n, d, step, i, column + at, out))
-                store_rows(out, i * d + column, d, transposed(load(square, 0, _SQUARE), TILE), TILE)
+                turned = transposed(load(square, 0, _SQUARE), TILE)
+                if has_room:
+                    store_rows(out, i * d + column, d, turned, TILE)
+                    continue
+                store(square, 0, turned)
+                for row in range(i, min(i + TILE, n)):
+                    store_until(out, row * d + column, row * d + d, load(square, (row - i) * TILE, TILE))
 
 
 @kernel

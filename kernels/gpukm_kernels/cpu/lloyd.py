@@ -1,18 +1,28 @@
-"""Several Lloyd updates in one call, for rows so few that each kernel's call would cost more than its work."""
+"""Many Lloyd updates in one call on each thread, with no Python and no waking of threads between their steps.
+
+An update is three phases of a crew: finding the means, aiming the search at them, and assigning the rows.
+"""
 
 from typing import Any, NamedTuple
 
-from gpukm_kernels.cpu import narrow
-from gpukm_kernels.cpu.atlas import chart
+import numpy as np
+
+from gpukm_kernels.cpu import crew, narrow
+from gpukm_kernels.cpu.atlas import place, surround
 from gpukm_kernels.cpu.coding import arrange, encode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.records import Atlas, Bounds, Codebook, Codes, Frame, Packed, Sheet, Workspace
+from gpukm_kernels.cpu.records import TILE, Atlas, Bounds, Codebook, Codes, Frame, Packed, Sheet, Workspace
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.screen import screen
 from gpukm_kernels.cpu.shared import error
-from gpukm_kernels.cpu.sums import divide, move
+from gpukm_kernels.cpu.sums import absorb, divide, move
 from gpukm_kernels.cpu.verify import verify
 from gpukm_kernels.scalar.error import CANCELLATION
+
+_MEANS, _AIM, _ASSIGN = 1, 2, 0
+"""A phase's number modulo 3."""
+SHIFT, RESIDUAL, SCALE, MOVED, SCORED, UPDATES, FINDINGS = range(7)
+"""The columns of `State.findings`."""
 
 
 class State(NamedTuple):
@@ -21,13 +31,27 @@ class State(NamedTuple):
     slots: Array
     labels: Array
     centres: Array
-    """They are moved in place."""
     means: Array
-    """Scratch of the same shape."""
+    """They begin as the centres, which end in `centres`."""
     sums: Array
+    """Each thread's k, end to end. The first thread's end as the whole."""
     splitters: Array
-    work: Workspace
     frame: Frame
+    board: Array
+    findings: Array
+    """float64 [tasks + 1][FINDINGS]: what each task found in its last phase, and then what holds for all."""
+
+
+class Orders(NamedTuple):
+    """See `gpukm.backends.seam.Tracker.hurry`."""
+
+    single: bool
+    most: int
+    few_moved: int
+    least_shift: float
+    task_centres: int
+    task_rows: int
+    """Both are multiples of TILE, and the first of a group's size too."""
 
 
 class Coding(NamedTuple):
@@ -35,64 +59,156 @@ class Coding(NamedTuple):
     residual: float
     bounds: Bounds
     no_packed: Packed
-    no_panels: Array
+    panels: Array
     frozen_means: Array
     centre_codes: Codes
-    scratch: Array
     book: Codebook
     relative: float
+    scratch: Array
+    """The thread's own."""
 
 
 class Charting(NamedTuple):
     atlas: Atlas
     """Of the state's means."""
-    scratch: Array
     leases: Array
+    scratch: Array
     sheet: Sheet
+    """Those two are the thread's own."""
 
 
 @inline
-def _by_codes(state: State, way: Coding, moved: int) -> int:
-    rows, work, book, unit = state.rows, state.work, way.book, state.frame.unit
-    residual = encode(way.frozen_means, state.frame, way.centre_codes, way.scratch)[0]
-    scale = arrange(way.centre_codes, state.means, state.centres, unit, book)
-    slack = error.slack(way.residual, residual, scale, CANCELLATION, way.relative)
-    doubts, movers, _ = screen(way.codes, way.no_packed, book, slack, way.bounds, work, len(rows), moved < 0)
+def _some(codes: Codes, start: int, stop: int) -> Codes:
+    return Codes(codes.values[start:stop], codes.scale[start:stop], codes.norm[start:stop])
+
+
+@inline
+def _code_means(state: State, way: Coding, start: int, stop: int, found: Array) -> None:
+    found[RESIDUAL] = encode(
+        way.frozen_means[start:stop], state.frame, _some(way.centre_codes, start, stop), way.scratch
+    )[0]
+
+
+@inline
+def _aim_codes(state: State, way: Coding, start: int, stop: int, found: Array) -> None:
+    found[SCALE] = arrange(way.centre_codes, state.means, state.centres, state.frame.unit, way.book, start, stop)
+    for slot in range(start, stop if len(way.panels) else 0):
+        for column in range(state.means.shape[1]):
+            way.panels[slot // TILE, column, slot % TILE] = state.means[state.labels[slot], column]
+
+
+@inline
+def _assign_codes(state: State, way: Coding, work: Workspace, start: int, stop: int, found: Array) -> int:
+    rows, codes, book, whole = state.rows[start:stop], _some(way.codes, start, stop), way.book, state.findings[-1]
+    bounds = Bounds(way.bounds.slots[start:], way.bounds.upper[start:], way.bounds.lower[start // TILE :])
+    slack = error.slack(way.residual, whole[RESIDUAL], whole[SCALE], CANCELLATION, way.relative)
+    doubts, movers, found[SCORED] = screen(codes, way.no_packed, book, slack, bounds, work, len(rows), start < 0)
     in_doubt = work.doubts[:doubts]
-    verify(rows, in_doubt, in_doubt, state.means, way.no_panels, unit, way.codes, book, slack, way.bounds)
+    verify(rows, in_doubt, in_doubt, state.means, way.panels, state.frame.unit, codes, book, slack, bounds)
     return movers
 
 
 @inline
-def _by_atlas(state: State, way: Charting, moved: int) -> int:
-    chart(state.frame, way.atlas, state.centres, way.scratch)
-    return narrow.assign(state.rows, state.frame, way.atlas, state.slots, way.leases, state.work, way.sheet, moved)
+def _place_means(state: State, way: Charting) -> None:
+    place(state.frame, way.atlas, state.centres, way.scratch)
 
 
-def _hurrier(assign: Any) -> Any:
-    def hurry(state: State, way: Any, single: bool, most: int, few_moved: int, least_shift: float) -> tuple[int, int]:
-        """See `gpukm.backends.seam.Tracker.hurry`. Returns the updates made, and the rows that the last one moved."""
-        rows, weights, slots, labels, centres, means, sums, splitters, work, _ = state
-        moved = len(rows)
-        for done in range(most):
-            if divide(sums, splitters, single, means):
-                return done, moved
-            shift = 0.0
-            for j in range(len(means)):
-                shift += squared_distance(means, j, centres, j)
-            if shift <= least_shift:
-                return done, moved
-            movers = work.movers[: assign(state, way, moved)]
-            for j in range(len(means)):
-                for column in range(means.shape[1]):
-                    centres[j, column] = means[j, column]
-            moved = move(rows, movers, movers, weights, work.before, slots, labels, splitters, sums)
-            if moved <= few_moved:
-                return done + 1, moved
-        return most, moved
+@inline
+def _aim_atlas(state: State, way: Charting, start: int, stop: int, found: Array) -> None:
+    surround(way.atlas, way.scratch, start, stop)
 
-    hurry.__name__ = hurry.__qualname__ = f"hurry{assign.__name__}"
+
+@inline
+def _assign_atlas(state: State, way: Charting, work: Workspace, start: int, stop: int, found: Array) -> int:
+    rows, slots, leases = state.rows[start:stop], state.slots[start:], way.leases[start:]
+    return narrow.assign(rows, state.frame, way.atlas, slots, leases, work, way.sheet, np.int64(found[MOVED]))
+
+
+@inline
+def _nothing(*_: Any) -> None:
+    pass
+
+
+@inline
+def _find_means(state: State, orders: Orders, start: int, stop: int) -> float:
+    """Returns their summed squared shift, or NaN if they need care or are not wanted."""
+    centres, means, k, whole = state.centres, state.means, len(state.centres), state.findings[-1]
+    for j in range(start, stop):
+        for column in range(means.shape[1]):
+            centres[j, column] = means[j, column]
+    for first in range(k, len(state.sums), k):
+        absorb(state.sums[start:stop], state.sums[first + start : first + stop])
+    if whole[UPDATES] == orders.most or (whole[UPDATES] > 0 and whole[MOVED] <= orders.few_moved):
+        return np.nan
+    if divide(state.sums[start:stop], state.splitters, orders.single, means[start:stop]):
+        return np.nan
+    shift = 0.0
+    for j in range(start, stop):
+        shift += squared_distance(means, j, centres, j)
+    return shift
+
+
+@inline
+def _sum_up(findings: Array, tasks: int, column: int, is_greatest: bool) -> float:
+    result = 0.0
+    for task in range(tasks):
+        result = max(result, findings[task, column]) if is_greatest else result + findings[task, column]
+    findings[-1, column] = result
+    return result
+
+
+def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: Any) -> Any:
+    def hurry(state: State, orders: Orders, way: Any, work: Workspace, thread: int, patience: int) -> bool:
+        """Do tasks until the updates are over, which is then returned, or until `patience` rows have been assigned."""
+        board, findings, k, phase = state.board, state.findings, len(state.centres), 0
+        own_sums = state.sums[thread * k : thread * k + k]
+        while True:
+            phase = crew.phase_after(board, phase)
+            if phase == crew.OVER:
+                return True
+            step = phase % 3
+            size, end = (orders.task_rows, len(state.rows)) if step == _ASSIGN else (orders.task_centres, k)
+            tasks = -(-end // size)
+            first = tasks * thread * k // len(state.sums)  # A thread begins with the same ones, which are in its cache.
+            for turn in range(tasks):
+                task = (first + turn) % tasks
+                if patience <= 0:
+                    return False
+                if not crew.claims(board, phase, task):
+                    continue
+                start, stop, found = task * size, min(task * size + size, end), findings[task]
+                if step == _MEANS:
+                    found[SHIFT] = _find_means(state, orders, start, stop)
+                    if found[SHIFT] >= 0:
+                        take_means(state, way, start, stop, found)
+                elif step == _AIM:
+                    aim(state, way, start, stop, found)
+                else:
+                    rows, weights, slots = state.rows[start:stop], state.weights[start:stop], state.slots[start:]
+                    movers = work.movers[: assign(state, way, work, start, stop, found)]
+                    found[MOVED] = move(
+                        rows, movers, movers, weights, work.before, slots, state.labels, state.splitters, own_sums
+                    )
+                    patience -= stop - start
+                if not crew.is_last_to_finish(board, tasks):
+                    continue
+                if step == _MEANS:
+                    if not _sum_up(findings, tasks, SHIFT, False) > orders.least_shift:
+                        crew.begin(board, crew.OVER)
+                        return True
+                    _sum_up(findings, tasks, RESIDUAL, True)
+                    take_all_means(state, way)
+                elif step == _AIM:
+                    _sum_up(findings, tasks, SCALE, True)
+                else:
+                    _sum_up(findings, tasks, MOVED, False)
+                    _sum_up(findings, tasks, SCORED, False)
+                    findings[-1, UPDATES] += 1
+                crew.begin(board, phase + 1)
+
+    hurry.__name__ = hurry.__qualname__ = name
     return kernel(hurry)
 
 
-hurry_by_codes, hurry_by_atlas = _hurrier(_by_codes), _hurrier(_by_atlas)
+hurry_by_codes = _hurrier("hurry_by_codes", _code_means, _nothing, _aim_codes, _assign_codes)
+hurry_by_atlas = _hurrier("hurry_by_atlas", _nothing, _place_means, _aim_atlas, _assign_atlas)

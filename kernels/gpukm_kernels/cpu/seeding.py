@@ -149,7 +149,7 @@ def hurry(
             for column in range(rows.shape[1]):
                 values[candidate, column] = rows[picks[candidate], column]
         own_residual = encode(frozen_values, frame, own_codes, framed)[0]
-        scale = arrange(own_codes, values, values, frame.unit, book)
+        scale = arrange(own_codes, values, values, frame.unit, book, np.int64(0), len(values))
         slack = error.slack(residual, own_residual, scale, CANCELLATION, relative)
         hopeful = listed[: shortlist(codes, book, slack, frame.unit, nearest, hopes, listed, notes)]
         weigh(rows, hopeful, hopeful, hopes, values, weights, nearest, ticks, gains)

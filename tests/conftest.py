@@ -23,7 +23,7 @@ STAND_IN = Path(__file__).parent / "stand_in"
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Give small inputs the many blocks, chunks, groups, rings and threads of large ones."""
-    for name, value in {"BLOCK_ROWS": 112, "CHUNK_ROWS": 48, "THREAD_WORK": 1, "GROUP_WORK": 1}.items():
+    for name, value in {"BLOCK_ROWS": 112, "CHUNK_ROWS": 48, "THREAD_WORK": 1, "ACROSS_CENTRES": 16}.items():
         monkeypatch.setattr(plan, name, value)
     for name, value in {"SMALL_BLOCKS": 0, "RING_COST": 1, "MAKING_COST": 1, "ROWS_A_RING": 1}.items():
         monkeypatch.setattr(plan, name, value)

@@ -8,11 +8,13 @@ from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, lloyd, seeding
-from gpukm_kernels.cpu.records import NARROW, TILE, Bounds, Codebook, Codes, Frame, Packed
+from gpukm_kernels.cpu.records import MOST_PAIRS, NARROW, TILE, TOGETHER, Bounds, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
 
 DOUBTS_A_CENTRE = 4
+ACROSS_SHARE = 3
+"""Turning rows into the lanes is repaid by a group with this many centres for each column."""
 _NO_PANELS = np.empty((0, 0, TILE))
 NOT_PACKED = Packed(
     frozen(np.empty((0, 0), np.uint8)), frozen(np.empty((0, 0), np.int16)), np.empty(0, np.float32), 1.0
@@ -22,7 +24,7 @@ PACKED_BYTES = 8
 
 
 def code_width(d: int) -> int:
-    return max(NARROW, padded(d, DEPTH))
+    return max(NARROW, padded(d, max(2, DEPTH)))
 
 
 def code_bytes(d: int) -> int:
@@ -61,9 +63,10 @@ class Book:
         tiles = padded(k, TILE) // TILE
         size = group_size(k, TILE, most_groups)
         self.frame, self.centres = frame, centres
+        is_across = d <= 2 * MOST_PAIRS and min(k, size) >= ACROSS_SHARE * d
         self.codebook = Codebook(
             tiles=aligned((tiles, code_width(d) * TILE), np.int16),
-            points=np.empty((k, max(d, 2) if d <= NARROW else 0), np.float32),
+            pairs=np.zeros((tiles * TILE // TOGETHER, -(-d // 2) * is_across, TOGETHER), np.int32),
             scale=np.zeros(tiles * TILE, np.float32),
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),

@@ -18,8 +18,8 @@ from gpukm.backends.seam import Extent
 from gpukm.lazy import LazyRows
 from gpukm.sources import PLAIN, Array, Block, Source, Space
 from gpukm_kernels.cpu import coding
-from gpukm_kernels.cpu.records import TILE, Bounds, Codes, Frame, Packed, Workspace
-from gpukm_kernels.cpu.scan import SPARE
+from gpukm_kernels.cpu.records import MOST_PAIRS, TILE, Bounds, Codes, Frame, Packed, Workspace
+from gpukm_kernels.cpu.scan import LANES, SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, NOTE_LENGTH, screen
 from gpukm_kernels.cpu.verify import verify
 
@@ -33,9 +33,8 @@ def workspace(block_rows: int, chunk_rows: int) -> Workspace:
     doubts, movers, before = blocks.aligned((3, block_rows + TILE), np.int32)
     notes = blocks.aligned_zeros((NOTE_FIELDS + 9, NOTE_LENGTH), np.int32)
     firsts, seconds = notes[-8:].reshape(2, -1)
-    return Workspace(
-        doubts, movers, before, notes[:NOTE_FIELDS], notes[NOTE_FIELDS, : chunk_rows + SPARE], firsts, seconds
-    )
+    queue, turned = notes[NOTE_FIELDS, : chunk_rows + SPARE], blocks.aligned((MOST_PAIRS, LANES), np.int32)
+    return Workspace(doubts, movers, before, notes[:NOTE_FIELDS], queue, firsts, seconds, turned)
 
 
 class Screened(NamedTuple):

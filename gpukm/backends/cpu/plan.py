@@ -31,14 +31,14 @@ ROW_OVERHEAD = 24
 """A row's bookkeeping against one centre costs about as much as this many columns."""
 CHUNK_BYTES, CHUNK_ROWS = 1 << 19, NOTE_LENGTH - SPARE
 """The codes that the screen keeps in the level-2 cache while the groups pass, and the rows it keeps notes on."""
-GROUP_WORK = 128
-"""The fewest products in a group that repay its bound."""
+ACROSS_COLUMNS, ACROSS_CENTRES = 20, 48
+"""Rows up to this wide are scored so cheaply that only a group of so many centres repays its bound."""
 MOST_GROUPS, SMALL_BLOCKS = 128, 2
 READ_BYTES = 8 << 20
 """The most in a block that is read from a file or converted, so that it is used while it is still in cache."""
 NARROW_WORK = 256
 """A narrow row's pass costs this many products, and a few for each centre."""
-NARROW_COLUMNS, FEW_CENTRES_COLUMNS, FEW_CENTRES = 5, 8, 16
+NARROW_COLUMNS, FEW_CENTRES_COLUMNS, FEW_CENTRES = 4, 8, 16
 """Rows go without codes up to the first width, and up to the second if there are few centres."""
 RING_LEVELS, ROWS_A_RING = (1, 1, 2, 4, 4), 64
 """The rings that repay a centre in each number of columns, and the fewest rows that repay making one."""
@@ -82,7 +82,8 @@ def ring_levels(n: int, k: int, d: int) -> int:
 def _is_narrow(n: int, k: int, d: int) -> bool:
     if d <= NARROW_COLUMNS:
         return k <= narrow.MOST_MET or n >= ROWS_A_RING * k
-    return d <= FEW_CENTRES_COLUMNS and k <= FEW_CENTRES
+    has_all_rings = d <= len(RING_LEVELS) and n >= 2 * ROWS_A_RING * k * RING_LEVELS[d - 1]
+    return has_all_rings or (d <= FEW_CENTRES_COLUMNS and k <= FEW_CENTRES)
 
 
 def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> Plan:
@@ -108,7 +109,7 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
         block_rows = min(block_rows, spare // 4 // threads // scratch)
         cache = min(cache, spare // 2 // n)
 
-    row_work = min(row_work, NARROW_WORK + k * (d + 2) // 2) if is_narrow else row_work
+    row_work = min(row_work, NARROW_WORK + 2 * min(k, narrow.MOST_MET) * (d + 2)) if is_narrow else row_work
     threads = max(1, min(threads, n * row_work // THREAD_WORK))
     rounds = max(1, min(BLOCKS_A_THREAD, n * row_work // (2 * THREAD_WORK * threads))) if threads > 1 else 1
     count = padded(max(rounds * threads, -(-n // max(block_rows, 1))), threads)
@@ -151,7 +152,7 @@ def _narrow_caches(source: Source, space: Space, cache: int) -> Caches:
 
 def _coded_caches(source: Source, space: Space, k: int, cache: int, is_small: bool) -> Caches:
     (n, d), values = source.shape, source.values
-    most_groups = min(MOST_GROUPS, -(-k // TILE), max(1, k * d // GROUP_WORK))
+    most_groups = min(MOST_GROUPS, max(1, k // ACROSS_CENTRES) if d <= ACROSS_COLUMNS else -(-k // TILE))
     if blocks.is_packed(values) and not (is_small or space.changes_rows):
         copy_bytes = 0 if values.flags.c_contiguous else source.row_bytes
         groups, room = budget.divide(n, cache, codes.PACKED_BYTES + copy_bytes, most_groups)

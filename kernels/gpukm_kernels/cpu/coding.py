@@ -15,7 +15,7 @@ from gpukm_kernels.cpu.memory import (
     store_rows,
     store_until,
 )
-from gpukm_kernels.cpu.records import TILE, Codebook, Codes, Frame, Packed
+from gpukm_kernels.cpu.records import TILE, TOGETHER, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.tile import DEPTH, step_place
@@ -206,8 +206,9 @@ def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Co
             place = slot // TILE * width * TILE + step_place(slot % TILE, column)
             for step in range(0, width, DEPTH):
                 store(book.tiles, place + step * TILE, load(codes.values, label * width + step + column, _WORD))
-        for column in range(book.points.shape[1]):
-            book.points[slot, column] = codes.values[label, column] * codes.scale[label]
+        for pair in range(book.pairs.shape[1]):
+            low, high = codes.values[label, 2 * pair], codes.values[label, 2 * pair + 1]
+            book.pairs[slot // TOGETHER, pair, slot % TOGETHER] = high << 16 | low & 0xFFFF
         book.scale[slot], book.norm[slot] = -2 * codes.scale[label], codes.norm[label]
         largest = max(largest, codes.scale[label])
         book.drift[slot] = error.reference_at_most(squared_distance(centres, label, previous, label), unit)

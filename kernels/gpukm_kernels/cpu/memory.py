@@ -117,39 +117,39 @@ def store_until(_: Any, array: Any, index: Any, end: Any, vector: Any) -> Lowere
     return (types.void(array, types.intp, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
 
-def _gathered(context: Any, builder: Any, signature: Any, args: Any, element: Any) -> Any:
-    """By scalar loads, which beat gather instructions on most processors."""
-    table, indices, _, lanes = signature.args
-    result = ir.Constant(ir.VectorType(element, lanes.literal_value), None)
-    elements = builder.bitcast(address(context, builder, table, args[0], I32(0)), element.as_pointer())
-    first = address(context, builder, indices, args[1], args[2])
-    for lane in range(lanes.literal_value):
-        index = builder.zext(builder.load(builder.gep(first, [I32(lane)])), cgutils.intp_t)
-        result = builder.insert_element(result, builder.load(builder.gep(elements, [index]), align=1), I32(lane))
-    return result
+def listed(context: Any, builder: Any, items_type: Any, items: Any, start: Any, count: int) -> list[Any]:
+    """items[start:start + count], as indices."""
+    first = address(context, builder, items_type, items, start)
+    return [builder.zext(builder.load(builder.gep(first, [I32(i)])), cgutils.intp_t) for i in range(count)]
 
 
 @primitive
 def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Lowered:
-    """table[indices[start:start + lanes]]."""
+    """table[indices[start:start + lanes]], by scalar loads, which beat gather instructions on most processors."""
+    vector = Vector(table.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _gathered(context, builder, signature, args, context.get_value_type(table.dtype))
+        result = ir.Constant(context.get_value_type(vector), None)
+        for lane, index in enumerate(listed(context, builder, indices, args[1], args[2], vector.lanes)):
+            item = builder.load(address(context, builder, table, args[0], index))
+            result = builder.insert_element(result, item, I32(lane))
+        return result
 
-    return Vector(table.dtype, lanes.literal_value)(table, indices, types.intp, lanes), emit
+    return vector(table, indices, types.intp, lanes), emit
 
 
 @primitive
-def gather_quads(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Lowered:
-    """Those rows of a table of four int16 columns, as int32 lanes of the first two columns and of the last two."""
-    halves = types.UniTuple(Vector(types.int32, lanes.literal_value), 2)
+def gather_words(_: Any, matrix: Any, indices: Any, start: Any, count: Any, column: Any) -> Lowered:
+    """int32 [count][4]: the 16 bytes from a column on, in each of the rows indices[start:start + count]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count = 2 * lanes.literal_value
-        words = builder.bitcast(_gathered(context, builder, signature, args, ir.IntType(64)), ir.VectorType(I32, count))
-        return context.make_tuple(builder, halves, [shuffle(builder, words, words, range(i, count, 2)) for i in (0, 1)])
+        width = builder.extract_value(context.make_array(matrix)(context, builder, args[0]).shape, 1)
+        first = address(context, builder, matrix, args[0], args[4])
+        rows = listed(context, builder, indices, args[1], args[2], count.literal_value)
+        starts = (builder.gep(first, [builder.mul(row, width)]) for row in rows)
+        return join(builder, [read(builder, start, ir.VectorType(I32, 4)) for start in starts])
 
-    return halves(table, indices, types.intp, lanes), emit
+    return Vector(types.int32, 4 * count.literal_value)(matrix, indices, types.intp, count, types.intp), emit
 
 
 def _prefetch(builder: Any, location: Any) -> None:

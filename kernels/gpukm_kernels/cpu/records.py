@@ -12,7 +12,9 @@ from gpukm_kernels.cpu.compiler import Array
 TILE = 16
 """Centres in a tile, and rows in a vector of bounds."""
 NARROW = 4
-"""Rows of up to this many columns are padded to it, and are scanned with rows in the lanes."""
+"""Rows of up to this many columns are padded to it."""
+TOGETHER, MOST_PAIRS = 4, 12
+"""Where rows are the lanes: the centres that are scored at once, and the most pairs of columns."""
 
 
 class Frame(NamedTuple):
@@ -50,8 +52,8 @@ class Codebook(NamedTuple):
 
     tiles: Array
     """int16 [tiles][width × TILE], laid out as `tile.py` says."""
-    points: Array
-    """For narrow rows, float32 [k][d, but at least 2]: scale × values. Otherwise empty."""
+    pairs: Array
+    """int32 [slots / TOGETHER][d / 2][TOGETHER]: two columns in each. Or with none, if rows are never the lanes."""
     scale: Array
     """float32 [slots]: −2 times each centre's scale."""
     norm: Array
@@ -94,6 +96,8 @@ class Workspace(NamedTuple):
     """[4 × that]: their least keys."""
     seconds: Array
     """[4 × that]: their second least keys."""
+    turned: Array
+    """int32 [MOST_PAIRS][rows in the lanes]."""
 
 
 class Panels(NamedTuple):

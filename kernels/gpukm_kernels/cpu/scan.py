@@ -7,9 +7,9 @@ so the least key carries its own argmin.
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline
-from gpukm_kernels.cpu.memory import gather, gather_quads, load, prefetch_rows, store
-from gpukm_kernels.cpu.records import NARROW, TILE, Codebook, Codes, Workspace
-from gpukm_kernels.cpu.tile import ROWS, batch_scores
+from gpukm_kernels.cpu.memory import gather, gather_words, load, load_across, prefetch_rows, store, store_rows
+from gpukm_kernels.cpu.records import TILE, TOGETHER, Codebook, Codes, Workspace
+from gpukm_kernels.cpu.tile import ROWS, batch_scores, pair_products
 from gpukm_kernels.cpu.vector import (
     Vec,
     cast,
@@ -21,6 +21,7 @@ from gpukm_kernels.cpu.vector import (
     quad_part,
     repeat,
     splat,
+    transposed,
     view,
 )
 from gpukm_kernels.scalar.error import FAR
@@ -28,6 +29,8 @@ from gpukm_kernels.scalar.error import FAR
 NO_KEY = int(np.float32(FAR * FAR).view(np.int32))
 SPARE = 2 * TILE
 """Entries past its end that a queue needs, and that the results for it have."""
+LANES = 4 * ROWS
+"""Rows that are scored together where they are the lanes."""
 FETCH_PACE = 2
 """Rows scored for each that is fetched ahead, so that fetching never holds up scoring."""
 _BATCH_LANES, _QUADS = ROWS * TILE, 4 * TILE
@@ -97,45 +100,41 @@ def _scan_wide(
 
 
 @inline
-def _narrow_keys(x: tuple[Vec, Vec, Vec, Vec], points: Array, score_bits: int, d: int) -> tuple[Vec, Vec]:
-    first = second = splat(np.int32(NO_KEY), SPARE)
-    places = splat(np.int32(0), SPARE)
-    for place in range(len(points)):
-        gap, next_gap = x[0] - points[place, 0], x[1] - points[place, 1]
-        scores = multiply_add(gap, gap, next_gap * next_gap)
-        if d > 2:
-            gap = x[2] - points[place, 2]
-            scores = multiply_add(gap, gap, scores)
-        if d > 3:
-            gap = x[3] - points[place, 3]
-            scores = multiply_add(gap, gap, scores)
-        keys = view(scores, np.int32) & score_bits | places
-        first, second = lesser(first, keys), lesser(second, greater(first, keys))
-        places += 1
-    return first, second
+def _take_in(
+    dots: Vec, scale: Vec, norm: Vec, book: Codebook, slot: int, places: Vec, first: Vec, second: Vec
+) -> tuple[Vec, Vec]:
+    """The score is rounded as in `tile.py`."""
+    scores = multiply_add(cast(dots, np.float32) * book.scale[np.uint64(slot)], scale, norm + book.norm[np.uint64(slot)])
+    keys = view(scores, np.int32) & -1 << book.group_bits | places
+    return lesser(first, keys), lesser(second, greater(first, keys))
 
 
 @inline
-def _scan_narrow(codes: Codes, book: Codebook, group: int, work: Workspace, count: int) -> None:
-    """Lanes are rows, whose few columns stay in registers, and a score is a sum of squared differences."""
-    first_slot, d = group << book.group_bits, book.points.shape[1]
-    points, score_bits = book.points[first_slot : first_slot + (1 << book.group_bits)], -1 << book.group_bits
-    for at in range(0, count, SPARE):
-        scale = gather(codes.scale, work.queue, at, SPARE)
-        front, back = gather_quads(codes.values, work.queue, at, SPARE)
-        x = (
-            cast(front << 16 >> 16, np.float32) * scale,
-            cast(front >> 16, np.float32) * scale,
-            cast(back << 16 >> 16, np.float32) * scale,
-            cast(back >> 16, np.float32) * scale,
-        )
-        # A constant d gives each width a loop of its own, with no branch in it.
-        if d == 2:
-            first, second = _narrow_keys(x, points, score_bits, np.int64(2))
-        elif d == 3:
-            first, second = _narrow_keys(x, points, score_bits, np.int64(3))
-        else:
-            first, second = _narrow_keys(x, points, score_bits, np.int64(4))
+def _scan_across(codes: Codes, book: Codebook, group: int, work: Workspace, count: int) -> None:
+    """Lanes are rows, which are first turned so that a vector holds a pair of columns. Nothing need be folded."""
+    first_slot, pairs, turned, queue = group << book.group_bits, book.pairs.shape[1], work.turned, work.queue
+    last_slot = min(first_slot + (1 << book.group_bits), len(book.labels))
+    for at in range(0, count, LANES):
+        for part in range(0, LANES, TILE):
+            for pair in range(0, pairs, 4):
+                words = transposed(gather_words(codes.values, queue, at + part, TILE, 2 * pair), TILE)
+                store_rows(turned, pair * LANES + part, LANES, words, TILE)
+        scale, norm = gather(codes.scale, queue, at, LANES), gather(codes.norm, queue, at, LANES)
+        first = second = splat(np.int32(NO_KEY), LANES)
+        places = splat(np.int32(0), LANES)
+        for slot in range(first_slot, last_slot, TOGETHER):
+            a = b = c = e = splat(np.int32(0), LANES)
+            for pair in range(pairs):
+                rows, centres = load(turned, pair * LANES, LANES), slot * pairs + pair * TOGETHER
+                a += pair_products(rows, load_across(book.pairs, centres, 1, LANES))
+                b += pair_products(rows, load_across(book.pairs, centres + 1, 1, LANES))
+                c += pair_products(rows, load_across(book.pairs, centres + 2, 1, LANES))
+                e += pair_products(rows, load_across(book.pairs, centres + 3, 1, LANES))
+            first, second = _take_in(a, scale, norm, book, slot, places, first, second)
+            first, second = _take_in(b, scale, norm, book, slot + 1, places + 1, first, second)
+            first, second = _take_in(c, scale, norm, book, slot + 2, places + 2, first, second)
+            first, second = _take_in(e, scale, norm, book, slot + 3, places + 3, first, second)
+            places += TOGETHER
         store(work.firsts, at, first)
         store(work.seconds, at, second)
 
@@ -150,7 +149,7 @@ def scan(
     the rows from that one to `last_wanted`, one for every FETCH_PACE scored.
     """
     store(work.queue, count, splat(work.queue[0], SPARE))
-    if codes.values.shape[1] == NARROW:
-        _scan_narrow(codes, book, group, work, count)
+    if book.pairs.shape[1] and 2 * count > LANES:
+        _scan_across(codes, book, group, work, count)
     else:
         _scan_wide(codes, book, group, work, count, upcoming, last_wanted)

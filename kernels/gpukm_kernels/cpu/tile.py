@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from gpukm_kernels.cpu.compiler import Array, inline
 from gpukm_kernels.cpu.isa import ISA
-from gpukm_kernels.cpu.memory import load
+from gpukm_kernels.cpu.memory import listed, load
 from gpukm_kernels.cpu.records import TILE, Codebook, Codes
 from gpukm_kernels.cpu.vector import (
     I32,
@@ -49,11 +49,6 @@ def step_place(centre: int, column: int) -> int:
     return (swapped * TILE + (centre ^ swapped)) * 2 + (column & 1)
 
 
-def _listed(context: Any, builder: Any, items_type: Any, items: Any, start: Any, count: int) -> list[Any]:
-    first = address(context, builder, items_type, items, start)
-    return [builder.zext(builder.load(builder.gep(first, [I32(i)])), cgutils.intp_t) for i in range(count)]
-
-
 def _products(builder: Any, row: Any, tile: Any) -> list[Any]:
     """One step's products of a row with a tile, as int32 vectors."""
     columns = read(builder, row, ir.IntType(16 * DEPTH))
@@ -78,7 +73,7 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
         width = builder.extract_value(context.make_array(codes)(context, builder, args[0]).shape, 1)
         rows = [
             address(context, builder, codes, args[0], builder.mul(row, width))
-            for row in _listed(context, builder, items, args[1], args[2], count.literal_value)
+            for row in listed(context, builder, items, args[1], args[2], count.literal_value)
         ]
         centres = address(context, builder, tiles, args[4], builder.mul(args[5], builder.mul(width, intp(TILE))))
 
@@ -112,11 +107,28 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
 
 
 @primitive
+def pair_products(_: Any, a: Any, b: Any) -> Lowered:
+    """In each int32 lane, the dot product of the two int16 that `a` holds there with the two that `b` does."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, y = (builder.bitcast(words, ir.VectorType(I16, 2 * a.lanes)) for words in args)
+        if not ISA.pair_product:
+            products = builder.mul(*(builder.sext(halves, ir.VectorType(I32, 2 * a.lanes)) for halves in (x, y)))
+            return builder.add(*(shuffle(builder, products, products, range(odd, 2 * a.lanes, 2)) for odd in (0, 1)))
+        result, step = ir.VectorType(I32, ISA.pair_lanes), 2 * ISA.pair_lanes
+        spans = (range(first, first + step) for first in range(0, 2 * a.lanes, step))
+        parts = ((shuffle(builder, x, x, span), shuffle(builder, y, y, span)) for span in spans)
+        return join(builder, [call(builder, ISA.pair_product, result, *part) for part in parts])
+
+    return a(a, b), emit
+
+
+@primitive
 def spread(_: Any, values: Any, items: Any, start: Any, count: Any) -> Lowered:
     """[count][TILE]: each of values[items[start:start + count]], across the lanes of its row."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rows = _listed(context, builder, items, args[1], args[2], count.literal_value)
+        rows = listed(context, builder, items, args[1], args[2], count.literal_value)
         scalars = [builder.load(address(context, builder, values, args[0], row)) for row in rows]
         return join(builder, [broadcast(builder, scalar, TILE) for scalar in scalars])
 

@@ -181,13 +181,16 @@ class Dataset:
         means[vacant] = fallback[vacant]
         return means
 
-    def top(self, m: int, keys: Callable[[Block], Array]) -> tuple[Array, Array]:
-        """The numbers and keys of the m rows with the greatest positive keys, unordered. Ties go to earlier rows."""
+    def top(self, m: int, keys: Callable[[Block, float], Array]) -> tuple[Array, Array]:
+        """The numbers and keys of the m rows with the greatest positive keys, unordered. Ties go to earlier rows.
+
+        keys(block, floor) may give 0 for any key below the floor.
+        """
         lock, leaders, floor = threading.Lock(), (np.empty(0, np.int64), np.empty(0)), math.ulp(0)
 
         def offer(block: Block) -> None:
             nonlocal leaders, floor
-            rows, values = self.backend.leaders(keys(block), m, floor)
+            rows, values = self.backend.leaders(keys(block, floor), m, floor)
             with lock:
                 leaders = _greatest(m, [leaders, (rows + (self.source.first + block.start), values)])
                 if len(leaders[0]) == m:

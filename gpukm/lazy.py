@@ -28,6 +28,8 @@ class Part(NamedTuple):
     """read(start, stop) gives those rows. Several threads may call it at once."""
     seek_bytes: int = 1 << 15
     """A call costs about as much as reading this much more."""
+    fill: Callable[[int, np.ndarray], bool] = lambda start, out: False
+    """fill(start, out) reads rows straight into place, or says that it cannot."""
 
 
 class LazyRows:
@@ -68,13 +70,23 @@ class LazyRows:
             self._kept[:] = [rows]
         return np.array(rows, dtype, copy=copy or None)
 
-    def _read(self, start: int, stop: int) -> np.ndarray:
-        start, stop, pieces = start + self._start, stop + self._start, []
+    def _spans(self, start: int, stop: int) -> Iterator[tuple[Part, int, int]]:
+        start, stop = start + self._start, stop + self._start
         while start < stop:
             at = bisect.bisect_right(self._edges, start) - 1
             first, end = self._edges[at], min(stop, self._edges[at + 1])
-            pieces.append(self._parts[at].read(start - first, end - first))
+            yield self._parts[at], start - first, end - first
             start = end
+
+    def copy_to(self, out: np.ndarray) -> None:
+        """`out` is row-major."""
+        for part, start, stop in self._spans(0, len(self)):
+            if not part.fill(start, out[: stop - start]):
+                out[: stop - start] = part.read(start, stop)
+            out = out[stop - start :]
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        pieces = [part.read(first, last) for part, first, last in self._spans(start, stop)]
         if len(pieces) == 1:
             return pieces[0].astype(self.dtype, copy=False)
         return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *pieces], dtype=self.dtype, casting="unsafe")

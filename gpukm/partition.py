@@ -97,9 +97,14 @@ class Partition:
             data.host.add_rows(points, taken.weights, empty[: len(rows)], data.grid, words, before)
         return words
 
-    def _reach(self, block: Block) -> Array:
-        """How far each row lies from its centre, or 0 if it has no pull."""
-        distances, pull = self.data.residuals(block, self.centres, self.labels(block)), self.data.pull(block)
+    def _reach(self, block: Block, floor: float) -> Array:
+        """How far each row lies from its centre, or 0 if it has no pull or is known to lie nearer than `floor`."""
+        data, labels, pull = self.data, self.labels(block), self.data.pull(block)
+        if (rows := self._tracker.remote(block, floor)) is None:
+            distances = data.residuals(block, self.centres, labels)
+        else:
+            distances = np.zeros(len(labels))
+            distances[rows] = data.residuals(block._replace(values=block.values[rows]), self.centres, labels[rows])
         return distances if pull is None else distances * (pull > 0)
 
     def labels(self, block: Block) -> Array:

@@ -25,7 +25,7 @@ def random_rows(data: Dataset, count: int, stream: Stream) -> Array:
 
     A row's chance is in proportion to its weight, as long as that is a small share of the total.
     """
-    rows, keys = data.top(count, lambda block: data.weighted(block, 1 / data.lots(stream, block)))
+    rows, keys = data.top(count, lambda block, _: data.weighted(block, 1 / data.lots(stream, block)))
     if not len(rows):
         raise ValueError("every row of positive weight is all zeros, so none has a direction for metric='cosine'")
     return rows[np.lexsort((rows, -keys))]
@@ -67,7 +67,7 @@ def coreset(data: Dataset, k: int, stream: Stream) -> Dataset:
 
     lots = stream.child("lots")
 
-    def priority(block: Block) -> Array:
+    def priority(block: Block, _: float) -> Array:
         labels = pilot.labels(block)
         with np.errstate(over="ignore"):
             importance = data.residuals(block, pilot.centres, labels) / typical + data.backend.take(shares, labels)

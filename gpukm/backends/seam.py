@@ -82,6 +82,9 @@ class Tracker(Protocol):
 
     def labels(self, block: Block) -> Array: ...
 
+    def remote(self, block: Block, squared: float) -> Array | None:
+        """A few of the block's rows, among which are all that lie this far from their centres. Or None for all."""
+
     def effort(self) -> Effort:
         """The last pass's, on codes and bounds."""
 

@@ -76,7 +76,13 @@ def _npy(file: File, _: str | None) -> Stored:
         places = (offset + (column * shape[0] + start) * dtype.itemsize for column in range(shape[1]))
         return np.array([file.read(place, (stop - start,), dtype) for place in places]).T
 
-    return Stored(shape, dtype, Part(math.prod(shape[:1]), by_columns if is_fortran else by_rows), is_fortran)
+    def fill(start: int, out: Array) -> bool:
+        if fits := out.dtype == dtype:
+            file.fill(offset + start * shape[1] * dtype.itemsize, out)
+        return bool(fits)
+
+    n = math.prod(shape[:1])
+    return Stored(shape, dtype, Part(n, by_columns) if is_fortran else Part(n, by_rows, fill=fill), is_fortran)
 
 
 def _vecs(dtype: str) -> Callable[[File, str | None], Stored]:

@@ -45,7 +45,9 @@ class File:
             raise ValueError(f"{self} changed while it was in use: run the job again when it is no longer written to")
 
     def read(self, offset: int, shape: tuple[int, ...], dtype: Any) -> Array:
-        out = np.empty(shape, dtype)
+        return self.fill(offset, np.empty(shape, dtype))
+
+    def fill(self, offset: int, out: Array) -> Array:
         try:
             with open(self.path, "rb") as file:
                 file.seek(offset)
@@ -115,11 +117,8 @@ def settled(rows: Array, is_slow: bool = False) -> Array:
         return rows
     if resources.has_room(rows.nbytes, HELD_SHARE):
         out = np.empty(rows.shape, rows.dtype)
-
-        def load(chunk: slice) -> None:
-            out[chunk] = np.asarray(rows[chunk])
-
-        pool.each(load, list(chunks(rows)), 1 if is_slow else resources.thread_count())
+        threads = 1 if is_slow else resources.thread_count()
+        pool.each(lambda chunk: rows[chunk].copy_to(out[chunk]), list(chunks(rows)), threads)
         return out
     if not is_slow:
         return rows

@@ -57,6 +57,18 @@ def test_bounds_hold_when_every_rounding_points_the_same_way(d):
         assert_bounds_hold(X, wander(X[:40], rng), Frame(np.zeros(blocks.padded(d, TILE)), 1.0))
 
 
+@pytest.mark.parametrize("d", [2, 3, 9, 40])
+@pytest.mark.parametrize("radius", [0.01, 0.3, 0.9])
+def test_rows_far_from_two_opposite_centres_are_ordered_rightly(radius, d):
+    """They lie about a rounding from the plane between them, where only a share of their own error is allowed for."""
+    rng = np.random.default_rng(d)
+    axis, X = np.eye(d)[0] + (d > 2) * rng.standard_normal(d), rng.standard_normal((3000, d))
+    axis /= np.linalg.norm(axis)
+    X -= np.outer(X @ axis, axis)
+    X = X / np.linalg.norm(X, axis=1)[:, None] + np.outer(rng.normal(0, 2e-5, len(X)), axis)
+    assert_bounds_hold(X, radius * np.array([[axis, -axis]]), Frame(np.zeros(blocks.padded(d, TILE)), 1.0))
+
+
 @pytest.mark.parametrize("exponent", [-200, -70, -55, 25, 45, 60, 200])
 @pytest.mark.parametrize("d", [3, 20])
 def test_bounds_hold_in_a_frame_that_underflows_or_is_clamped(d, exponent):

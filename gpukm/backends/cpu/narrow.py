@@ -120,6 +120,9 @@ class NarrowTracker(SlotTracker):
         movers = self._chart.assign(rows, slots, leases, work, -1 if first else self._moved[block.start])
         return rows, movers, movers
 
+    def remote(self, block: Block, squared: float) -> None:
+        """All are measured."""
+
     def _way(self) -> hurrying.Way:
         chart = self._chart
 

@@ -148,6 +148,9 @@ class _Tracker:
     def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> None:
         """Its passes cost more than their calls."""
 
+    def remote(self, block: Block, squared: float) -> None:
+        """All are measured."""
+
     def labels(self, block: Block) -> Array:
         return self._labels[block.start : block.stop].copy()
 

@@ -13,7 +13,10 @@ from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import copying, lloyd, sums
 from gpukm_kernels.cpu.records import TILE, Bounds, Workspace
+from gpukm_kernels.scalar import error
 
+REMOTE_SHARE = 4
+"""Picking more than one row in this many is slower than reading all."""
 REGROUP_PASS, REGROUP_SHARE = 3, 0.9
 """Centres leap in their first updates. If the bounds have left this share of the work, little is lost by regrouping."""
 
@@ -121,6 +124,13 @@ class CpuTracker(SlotTracker):
         if self._passes < REGROUP_PASS and self._is_crowded and self._index.plan.threads > 1:
             stops = stops._replace(most=min(stops.most, REGROUP_PASS - 1 - self._passes))
         return super().hurry(grid, sums, stops)
+
+    def remote(self, block: Block, squared: float) -> Array | None:
+        if block.start not in self._bounds:
+            return None
+        upper = self._bounds[block.start].upper[: len(block.values)]
+        rows = np.flatnonzero(upper >= np.float64(error.reference_at_least(squared, self._index.frame.unit)))
+        return rows.astype(np.int32) if REMOTE_SHARE * len(rows) < len(upper) else None
 
     def _way(self) -> hurrying.Way:
         index, book = self._index, self._book

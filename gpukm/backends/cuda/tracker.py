@@ -63,6 +63,9 @@ class CudaTracker:
     def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> None:
         """Its passes cost more than their calls."""
 
+    def remote(self, block: Block, squared: float) -> None:
+        """All are measured."""
+
     def labels(self, block: Block) -> Array:
         return arrays.take(self._book.codebook.labels, self._bounds[block.start].slots)
 

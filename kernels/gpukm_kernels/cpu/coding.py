@@ -195,6 +195,15 @@ def survey(rows: Array) -> tuple[float, float]:
     return np.float64(least(smallest)), np.float64(greatest(largest))
 
 
+@inline
+def radius(book: Codebook) -> float:
+    """No less than the length of any centre in the frame."""
+    scales = load(book.scale, 0, TILE)
+    for slot in range(TILE, len(book.scale), TILE):
+        scales = lesser(scales, load(book.scale, slot, TILE))
+    return greatest(scales * (-0.51 * CODE_LENGTH))
+
+
 @kernel
 def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Codebook, start: int, stop: int) -> float:
     """Fill whole groups of slots from the centres' codes and drift since `previous`. Returns the largest scale."""

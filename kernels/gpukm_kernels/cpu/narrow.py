@@ -24,6 +24,7 @@ from gpukm_kernels.cpu.memory import (
     count_ones,
     gather,
     load,
+    load_across,
     load_rows,
     load_until,
     prefetch_span,
@@ -63,6 +64,8 @@ MOST_STEPS = 5
 _READ_AHEAD = 4096
 MOVED_SHARE = 40
 """Leases repay their cost once no more than one row in this many moves, or in twice as many where there are rings."""
+DUE_SHARE, _JUDGED_ROWS = 3, 64
+"""If more than one lease in this many has run out, it is faster to renew all of a chunk's."""
 _ZERO, _KEY_DOWN = np.array([0, 1 - 2.0**-12], np.float32)
 
 
@@ -87,13 +90,13 @@ def _meet(atlas: Atlas, sheet: Sheet, offset: int, stride: int) -> tuple[Vec, Ve
             quads = transposed(load_rows(sheet.rows, (offset + first) * d + quad, d, TILE, 4), TILE)
             store_rows(turned, quad * LANES + first, LANES, quads, TILE)
     best = runner = view(splat(NO_SCORE, LANES), np.int32)
-    points, place = atlas.points.reshape(-1), splat(np.int32(0), LANES)
+    place = splat(np.int32(0), LANES)
     for slot in range(0, len(atlas.labels), stride):
-        at = np.uint64((slot >> 4) * d * TILE + (slot & 15))
-        gap = load(turned, 0, LANES) - points[at]
+        at = (slot >> 4) * d * TILE + (slot & 15)
+        gap = load(turned, 0, LANES) - load_across(atlas.points, at, 1, LANES)
         scores = gap * gap
         for column in range(1, d):
-            gap = load(turned, column * LANES, LANES) - points[at + np.uint64(column * TILE)]
+            gap = load(turned, column * LANES, LANES) - load_across(atlas.points, at + column * TILE, 1, LANES)
             scores = multiply_add(gap, gap, scores)
         keys = view(scores, np.int32) & -MOST_MET | place
         best, runner, place = lesser(best, keys), lesser(runner, greater(best, keys)), place + 1
@@ -256,6 +259,15 @@ def _take_due(
     return size, start
 
 
+@inline
+def _are_few_due(leases: Array, start: int, now: float) -> bool:
+    """Judging by the first rows of a chunk."""
+    due = 0
+    for first in range(start, min(start + _JUDGED_ROWS, len(leases)), TILE):
+        due += count_ones(bits(load(leases, first, TILE) <= now))
+    return due * DUE_SHARE < _JUDGED_ROWS
+
+
 @kernel
 def assign(
     rows: Array, frame: Frame, atlas: Atlas, slots: Array, leases: Array, work: Workspace, sheet: Sheet, moved: int
@@ -275,20 +287,23 @@ def assign(
         stride = 1 if k <= MOST_MET_WITH_RINGS else k // min(MOST_MET, int(2 * np.sqrt(k))) + 1
     start = movers = 0
     while start < n:
-        if leasing:
+        is_sparse = leasing and _are_few_due(leases, start, atlas.clock[0] * UP)
+        if is_sparse:
             size, start = _take_due(rows, start, frame, leases, atlas.clock[0] * UP, work, sheet)
         else:
             size, start = _take_all(rows, start, frame, slots, work, sheet)
         _settle(rows, numbers, size, atlas, work, sheet, stride, has_rings and not leasing)
-        for at in range(size if leasing else 0):
+        for at in range(size if is_sparse else 0):
             row = np.uint32(numbers[at])
             work.before[row], slots[row], leases[row] = slots[row], homes[at], sheet.leases[at]
             work.movers[np.uint64(movers)] = row
             movers += work.before[row] != homes[at]
-        for first in range(0, 0 if leasing else size, TILE):
+        for first in range(0, 0 if is_sparse else size, TILE):
             before, place = load(slots, numbers[first], TILE), numbers[first]
             after = where(iota(TILE) < size - first, load(homes, first, TILE), before)
             store(work.before, place, before)
             store(slots, place, after)
+            if leasing:
+                store(leases, place, load(sheet.leases, first, TILE))
             movers = append_lanes(work.movers, movers, place, bits(after != before))
     return movers

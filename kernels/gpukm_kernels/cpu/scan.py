@@ -104,7 +104,9 @@ def _take_in(
     dots: Vec, scale: Vec, norm: Vec, book: Codebook, slot: int, places: Vec, first: Vec, second: Vec
 ) -> tuple[Vec, Vec]:
     """The score is rounded as in `tile.py`."""
-    scores = multiply_add(cast(dots, np.float32) * book.scale[np.uint64(slot)], scale, norm + book.norm[np.uint64(slot)])
+    scores = multiply_add(
+        cast(dots, np.float32) * book.scale[np.uint64(slot)], scale, norm + book.norm[np.uint64(slot)]
+    )
     keys = view(scores, np.int32) & -1 << book.group_bits | places
     return lesser(first, keys), lesser(second, greater(first, keys))
 

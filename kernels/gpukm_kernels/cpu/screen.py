@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpukm_kernels.cpu.coding import recode
+from gpukm_kernels.cpu.coding import radius, recode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_span, store
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes, Packed, Workspace
@@ -90,7 +90,7 @@ def _merge(codes: Codes, slack: Slack, bounds: Bounds, notes: Array, start: int,
 
 @inline
 def _conclude(
-    codes: Codes, group_bits: int, slack: Slack, bounds: Bounds, work: Workspace, i: int, offset: int
+    codes: Codes, group_bits: int, slack: Slack, longest: float, bounds: Bounds, work: Workspace, i: int, offset: int
 ) -> tuple[int, int]:
     """Give TILE rows their new slots and bounds. Returns the masks of those in doubt and of those that changed slot."""
     notes, groups = work.notes, bounds.lower.shape[1]
@@ -109,7 +109,7 @@ def _conclude(
     slots = where(scored, lead << group_bits | best & ((1 << group_bits) - 1), before)
     store(bounds.slots, i, slots)
     store(work.before, i, before)
-    return bits(scored & (floor <= upper)), bits(slots != before)
+    return bits(scored & (floor <= error.rival_limit(upper, scale, slack, longest))), bits(slots != before)
 
 
 @kernel
@@ -123,7 +123,7 @@ def screen(
     Returns the number of doubts, of movers, and of (row, group) pairs scored.
     """
     notes, queue, groups = work.notes, work.queue, len(book.group_drift)
-    chunk = len(queue) - SPARE
+    chunk, longest = len(queue) - SPARE, radius(book)
     doubts = movers = scored = 0
     for start in range(0, n, chunk):
         stop = min(start + chunk, n)
@@ -162,7 +162,7 @@ def screen(
                 prefetch_span(field, i + chunk, TILE, 0)
             prefetch_span(bounds.slots, i + chunk, TILE, 0)
             prefetch_span(bounds.lower, (i + chunk) * groups, TILE, 0)
-            in_doubt, changed = _conclude(codes, book.group_bits, slack, bounds, work, i, i - start)
+            in_doubt, changed = _conclude(codes, book.group_bits, slack, longest, bounds, work, i, i - start)
             doubts = append_lanes(work.doubts, doubts, i, in_doubt)
             movers = append_lanes(work.movers, movers, i, in_doubt | changed)
     return doubts, movers, scored

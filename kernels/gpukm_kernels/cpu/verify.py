@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpukm_kernels.cpu.coding import radius
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import count_ones, prefetch_rows, trailing_zeros
 from gpukm_kernels.cpu.pairs import tile_distances
@@ -41,14 +42,14 @@ def verify(
     so that a close call is not made again until the centres have moved. `panels` holds the centres by slot, as
     float64 [tiles][d][TILE], or is empty where few rows are in doubt.
     """
-    k, group_tiles = len(book.labels), (1 << book.group_bits) // TILE
+    k, group_tiles, longest = len(book.labels), (1 << book.group_bits) // TILE, radius(book)
     for at in range(len(doubts)):
         if at + 2 < len(doubts):
             prefetch_rows(rows, picks[at + 2], 1)
             prefetch_rows(codes.values, doubts[at + 2], 1)
         row = doubts[at]
         upper, scale = bounds.upper[row], splat(codes.scale[row], TILE)
-        limit = error.score_limit(splat(upper, TILE), scale, slack)
+        limit = error.score_limit(error.rival_limit(splat(upper, TILE), scale, slack, longest), scale, slack)
         nearest, winner = np.inf, -1
         for group in range(len(book.group_drift)):
             if bounds.lower[row // TILE, group, row % TILE] > upper and group != bounds.slots[row] >> book.group_bits:

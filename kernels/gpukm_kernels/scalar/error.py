@@ -22,7 +22,7 @@ UP, DOWN = 1 + 2.0**-21, 1 - 2.0**-21
 
 CANCELLATION, RELATIVE = 3.2 * 2.0**-21, 2.0**-19
 """What float32 rounding does to an expanded score: a share of the row's squared length, and of the distance."""
-_ZERO, _ONE, _LENGTH, _TRUSTED, _INFINITY = np.array([0, 1, CODE_LENGTH, TRUSTED, np.inf], np.float32)
+_ZERO, _ONE, _UP, _LENGTH, _TRUSTED, _INFINITY = np.array([0, 1, UP, CODE_LENGTH, TRUSTED, np.inf], np.float32)
 
 Slack: TypeAlias = tuple[float, float, float, float, float]
 """Bounds on each source of error, for one block of rows and one set of centres:
@@ -70,6 +70,15 @@ def score_limit(distance: Lane, scale: Lane, slack: Slack) -> Lane:
     cancellation, relative, _, _, _ = slack
     coded = (distance + _coding_error(distance, scale, slack)) * (_ONE + relative + relative)
     return coded * coded + scale * scale * cancellation
+
+
+def rival_limit(upper: Lane, scale: Lane, slack: Slack, radius: float) -> Lane:
+    """A centre whose `at_least` is above this is farther than the one whose `at_most` is `upper`.
+
+    No centre is longer than `radius`. Where that is little, the row's own error moves both distances almost alike.
+    """
+    own = scale * slack[2]
+    return (upper - (own + own) * (_ONE - radius / greater(upper - own, radius))) * _UP
 
 
 def reference_at_least(squared: float, unit: float) -> float:

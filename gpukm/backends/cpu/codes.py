@@ -9,6 +9,7 @@ from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, lloyd, seeding
 from gpukm_kernels.cpu.records import MOST_PAIRS, NARROW, TILE, TOGETHER, Bounds, Codebook, Codes, Frame, Packed
+from gpukm_kernels.cpu.staging import Stage
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
 
@@ -99,10 +100,10 @@ class Book:
         k, own = len(self.centres), (self.frame, self._codes, self._framed, self.codebook, self._relative)
         return seeding.Contest(np.empty(k, np.int64), np.empty(k, np.int64), self.centres, frozen(self.centres), *own)
 
-    def for_hurrying(self, rows: Coded, bounds: Bounds, means: Array) -> lloyd.Coding:
+    def for_hurrying(self, rows: Coded, bounds: Bounds, stage: Stage, means: Array) -> lloyd.Coding:
         """Panels are kept up if the last pass wanted them."""
-        own = self._codes, self.codebook, self._relative, framing_scratch(self.frame)
-        return lloyd.Coding(rows.codes, rows.residual, bounds, NOT_PACKED, self.panels(doubts=0), frozen(means), *own)
+        own = self._codes, self.codebook, self._relative, framing_scratch(self.frame), stage
+        return lloyd.Coding(rows.codes, rows.residual, bounds, self.panels(doubts=0), frozen(means), *own)
 
 
 def framing_scratch(frame: Frame) -> Array:

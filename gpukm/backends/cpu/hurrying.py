@@ -42,7 +42,7 @@ def run(
     tasks = max(-(-k // task_centres), -(-index.n // task_rows))
     board, findings = crew.new_board(tasks), np.zeros((tasks + 1, lloyd.FINDINGS))
     findings[:, lloyd.MOVED] = moved * min(1, task_rows / index.n)
-    rows = index.all_rows, blocks.weighing(index.source.weights), slots, labels
+    rows = index.n, index.all_rows, blocks.weighing(index.source.weights), slots, labels
     centres, means = np.empty((k, d)), way.centres.copy()
     state = lloyd.State(*rows, centres, means, sums.stack[: threads * k], grid.splitters, way.frame, board, findings)
 

@@ -21,6 +21,7 @@ from gpukm_kernels.cpu import coding
 from gpukm_kernels.cpu.records import MOST_PAIRS, TILE, Bounds, Codes, Frame, Packed, Workspace
 from gpukm_kernels.cpu.scan import LANES, SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, NOTE_LENGTH, screen
+from gpukm_kernels.cpu.staging import Stage
 from gpukm_kernels.cpu.verify import verify
 
 T = TypeVar("T")
@@ -113,8 +114,27 @@ class CpuIndex:
 
     @functools.cached_property
     def all_rows(self) -> Array:
-        """In the space, for a plan that hurries."""
-        return blocks.convert(self.source.values if self._copy is None else self._copy, self.space)
+        """In the space, for a plan that hurries. None of them, if they are to be staged."""
+        return blocks.convert(self._held_rows[: 0 if self._is_staged else self.n], self.space)
+
+    @property
+    def _held_rows(self) -> Array:
+        return self.source.values if self._copy is None else self._copy
+
+    @property
+    def _is_staged(self) -> bool:
+        return not blocks.is_native(self._held_rows)
+
+    def stage(self) -> Stage:
+        """For one thread."""
+        count, none, is_packed = self.plan.task_rows * self._is_staged, self.all_rows[:0], self.caches.is_packed
+        rows, picks = np.empty((count, self.d), none.dtype), np.empty(count, np.int32)
+        return Stage(
+            packed(self._held_rows, self.frame) if is_packed else NOT_PACKED,
+            blocks.frozen(self._held_rows.T) if count and not is_packed else none,
+            empty_values(count * is_packed, self.d),
+            *(rows, blocks.frozen(rows), blocks.counting(count), picks),
+        )
 
     @functools.cached_property
     def all_codes(self) -> Coded:

@@ -79,7 +79,7 @@ class NarrowIndex(CpuIndex):
 
     @functools.cached_property
     def all_rows(self) -> Array:
-        return blocks.frozen(self.source.values if self._copy is None else self._copy)
+        return blocks.frozen(self._held_rows)
 
     def coded(self, block: Block) -> Coded:
         """Only seeding wants codes."""

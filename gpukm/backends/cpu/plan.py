@@ -92,10 +92,9 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     is_narrow, is_lazy, code_bytes = _is_narrow(n, k, d), isinstance(values, LazyRows), codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
     block_rows, cache = min(BLOCK_ROWS, BLOCK_VALUES // d), budget.cache_bytes(source)
-    # Rows that are no more than a block or two of scratch may as well stay there, and their caches too.
-    is_small = n <= SMALL_BLOCKS * block_rows and not resources.memory_limit()
-    if is_small:
-        cache += 4 * BLOCK_VALUES // n
+    # Rows that are no more than a block or two of scratch may as well stay there. Any rows' caches get as much.
+    spare_blocks = 0 if resources.memory_limit() else SMALL_BLOCKS
+    is_small, cache = n <= spare_blocks * block_rows, cache + 2 * spare_blocks * BLOCK_VALUES // n
 
     scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
     if space.changes_rows or is_lazy or not (is_small or is_native(values)):
@@ -120,19 +119,23 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     else:
         chunk_rows = min(block_rows, CHUNK_ROWS, padded(CHUNK_BYTES // code_bytes + 1, TILE))
         caches = _coded_caches(source, space, k, cache, is_small)
-    task_rows = min(block_rows, padded(min(TASK_ROWS, -(-n // (TASKS_A_THREAD * threads))), chunk_rows))
+    most_rows = min(TASK_ROWS, CHUNK_BYTES // code_bytes + 1) if caches.is_packed else TASK_ROWS
+    task_rows = min(block_rows, padded(min(most_rows, -(-n // (TASKS_A_THREAD * threads))), chunk_rows))
     hurries = limit is None and _is_at_hand(source, space, caches, is_narrow)
     return Plan(block_rows, chunk_rows, threads, is_narrow, caches, task_rows * hurries, BLOCK_WORK // row_work + 1)
 
 
 def _is_at_hand(source: Source, space: Space, caches: Caches, is_narrow: bool) -> bool:
-    """Whether kernels can reach every row, in the space, and all that its search keeps."""
-    (n, d), is_copied = source.shape, caches.copied_rows == source.shape[0]
-    if not caches.groups or caches.is_packed or (_converted_bytes(source) and not is_copied):
+    """Whether kernels can reach or stage every row, in the space, and all that its search keeps."""
+    (n, d), values = source.shape, source.values
+    is_ready = caches.copied_rows == n or not _converted_bytes(source)
+    if not caches.groups or not (is_narrow or caches.coded_rows == n):
         return False
-    if is_narrow:
-        return is_copied or not space.changes_rows
-    return caches.coded_rows == n and (8 * n * d <= 2 * READ_BYTES or not space.changes_rows)
+    if space.changes_rows:
+        return caches.copied_rows == n if is_narrow else is_ready and 8 * n * d <= 2 * READ_BYTES
+    if is_ready or is_narrow or not isinstance(values, np.ndarray):
+        return is_ready
+    return values.flags.c_contiguous if caches.is_packed else is_native(values.T)
 
 
 def _converted_bytes(source: Source) -> int:

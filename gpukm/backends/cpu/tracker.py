@@ -1,7 +1,6 @@
 """Keeping each row's nearest centre, and the clusters' sums, up to date from pass to pass."""
 
 import abc
-import functools
 
 import numpy as np
 
@@ -134,7 +133,10 @@ class CpuTracker(SlotTracker):
 
     def _way(self) -> hurrying.Way:
         index, book = self._index, self._book
-        for_thread = functools.partial(book.for_hurrying, index.all_codes, self._all_bounds)
+
+        def for_thread(means: Array) -> lloyd.Coding:
+            return book.for_hurrying(index.all_codes, self._all_bounds, index.stage(), means)
+
         return hurrying.Way(lloyd.hurry_by_codes, book.centres, index.frame, 1 << book.codebook.group_bits, for_thread)
 
     def _hurried(self, centres: Array, findings: Array) -> None:

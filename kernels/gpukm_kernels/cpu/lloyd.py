@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm_kernels.cpu import crew, narrow
+from gpukm_kernels.cpu import crew, narrow, staging
 from gpukm_kernels.cpu.atlas import place, surround
 from gpukm_kernels.cpu.coding import arrange, encode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.records import TILE, Atlas, Bounds, Codebook, Codes, Frame, Packed, Sheet, Workspace
+from gpukm_kernels.cpu.records import TILE, Atlas, Bounds, Codebook, Codes, Frame, Sheet, Workspace
 from gpukm_kernels.cpu.reference import squared_distance
 from gpukm_kernels.cpu.screen import screen
 from gpukm_kernels.cpu.shared import error
@@ -23,10 +23,14 @@ _MEANS, _AIM, _ASSIGN = 1, 2, 0
 """A phase's number modulo 3."""
 SHIFT, RESIDUAL, SCALE, MOVED, SCORED, UPDATES, FINDINGS = range(7)
 """The columns of `State.findings`."""
+_Movers = tuple[Array, Array, Array]
+"""(rows, picks, movers), where rows[picks] are the movers."""
 
 
 class State(NamedTuple):
+    n: int
     rows: Array
+    """With none, if they have to be staged."""
     weights: Array
     slots: Array
     labels: Array
@@ -58,14 +62,14 @@ class Coding(NamedTuple):
     codes: Codes
     residual: float
     bounds: Bounds
-    no_packed: Packed
     panels: Array
     frozen_means: Array
     centre_codes: Codes
     book: Codebook
     relative: float
     scratch: Array
-    """The thread's own."""
+    stage: staging.Stage
+    """Those two are the thread's own."""
 
 
 class Charting(NamedTuple):
@@ -98,14 +102,18 @@ def _aim_codes(state: State, way: Coding, start: int, stop: int, found: Array) -
 
 
 @inline
-def _assign_codes(state: State, way: Coding, work: Workspace, start: int, stop: int, found: Array) -> int:
-    rows, codes, book, whole = state.rows[start:stop], _some(way.codes, start, stop), way.book, state.findings[-1]
+def _assign_codes(state: State, way: Coding, work: Workspace, start: int, stop: int, found: Array) -> _Movers:
+    codes, book, whole, stage = _some(way.codes, start, stop), way.book, state.findings[-1], way.stage
+    if staging.is_packed(stage):
+        codes = Codes(stage.values, codes.scale, codes.norm)
     bounds = Bounds(way.bounds.slots[start:], way.bounds.upper[start:], way.bounds.lower[start // TILE :])
     slack = error.slack(way.residual, whole[RESIDUAL], whole[SCALE], CANCELLATION, way.relative)
-    doubts, movers, found[SCORED] = screen(codes, way.no_packed, book, slack, bounds, work, len(rows), start < 0)
-    in_doubt = work.doubts[:doubts]
-    verify(rows, in_doubt, in_doubt, state.means, way.panels, state.frame.unit, codes, book, slack, bounds)
-    return movers
+    packed = staging.packed_rows(stage, start, stop)
+    doubted, moved, found[SCORED] = screen(codes, packed, book, slack, bounds, work, stop - start, start < 0)
+    doubts, movers = work.doubts[:doubted], work.movers[:moved]
+    rows, picks, doubt_picks = staging.fetch(stage, state.rows, start, stop, movers, doubts)
+    verify(rows, doubt_picks, doubts, state.means, way.panels, state.frame.unit, codes, book, slack, bounds)
+    return rows, picks, movers
 
 
 @inline
@@ -119,9 +127,10 @@ def _aim_atlas(state: State, way: Charting, start: int, stop: int, found: Array)
 
 
 @inline
-def _assign_atlas(state: State, way: Charting, work: Workspace, start: int, stop: int, found: Array) -> int:
+def _assign_atlas(state: State, way: Charting, work: Workspace, start: int, stop: int, found: Array) -> _Movers:
     rows, slots, leases = state.rows[start:stop], state.slots[start:], way.leases[start:]
-    return narrow.assign(rows, state.frame, way.atlas, slots, leases, work, way.sheet, np.int64(found[MOVED]))
+    moved = narrow.assign(rows, state.frame, way.atlas, slots, leases, work, way.sheet, np.int64(found[MOVED]))
+    return rows, work.movers[:moved], work.movers[:moved]
 
 
 @inline
@@ -167,7 +176,7 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: 
             if phase == crew.OVER:
                 return True
             step = phase % 3
-            size, end = (orders.task_rows, len(state.rows)) if step == _ASSIGN else (orders.task_centres, k)
+            size, end = (orders.task_rows, state.n) if step == _ASSIGN else (orders.task_centres, k)
             tasks = -(-end // size)
             first = tasks * thread * k // len(state.sums)  # A thread begins with the same ones, which are in its cache.
             for turn in range(tasks):
@@ -184,10 +193,10 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: 
                 elif step == _AIM:
                     aim(state, way, start, stop, found)
                 else:
-                    rows, weights, slots = state.rows[start:stop], state.weights[start:stop], state.slots[start:]
-                    movers = work.movers[: assign(state, way, work, start, stop, found)]
+                    rows, picks, movers = assign(state, way, work, start, stop, found)
+                    weights, slots = state.weights[start:stop], state.slots[start:]
                     found[MOVED] = move(
-                        rows, movers, movers, weights, work.before, slots, state.labels, state.splitters, own_sums
+                        rows, picks, movers, weights, work.before, slots, state.labels, state.splitters, own_sums
                     )
                     patience -= stop - start
                 if not crew.is_last_to_finish(board, tasks):

@@ -8,7 +8,7 @@ import sklearn.cluster
 
 import gpukm
 from gpukm import resources
-from gpukm.backends.cpu import hurrying
+from gpukm.backends.cpu import hurrying, tracker
 from gpukm_kernels.scalar import error
 
 UPDATES = 6
@@ -175,6 +175,35 @@ def test_updates_that_share_a_call_equal_those_that_are_watched(hardship, tol, d
         assert np.array_equal(hurried.labels_, watched.labels_)
         assert (hurried.n_iter_, hurried.converged_) == (watched.n_iter_, watched.converged_)
     assert set(crews) == {threads}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+def test_rows_that_a_crew_converts_give_the_result_of_plain_ones(dtype, order, small_blocks, monkeypatch):
+    X = np.random.default_rng(0).integers(4, size=(900, 37)).astype(dtype, order=order)
+    plain = gpukm.KMeans(20, init=X[:20]).fit(
+        X.astype("f" if dtype in (np.float16, np.float32) else "d", order="C"), callback=lambda _: None
+    )
+    staged, run = [], hurrying.run
+    monkeypatch.setattr(
+        hurrying, "run", lambda index, *rest: staged.append(not index.all_rows.size) or run(index, *rest)
+    )
+    model = gpukm.KMeans(20, init=X[:20]).fit(X)
+    assert set(staged) == {order == "F" or X.itemsize < 4}
+    assert np.array_equal(model.cluster_centers_, plain.cluster_centers_)
+    assert np.array_equal(model.labels_, plain.labels_)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_refills_that_read_only_remote_rows_take_the_farthest(order, small_blocks, monkeypatch):
+    X = np.asarray(generate.mixture(3000, 30), order=order)
+    init = np.concatenate([X[:10], np.repeat(X[:1], 3, axis=0)])
+    picked, remote = [], tracker.CpuTracker.remote
+    monkeypatch.setattr(tracker.CpuTracker, "remote", lambda *args: picked.append(remote(*args)) or picked[-1])
+    model = gpukm.KMeans(13, init=init, max_iter=1).fit(X)
+    farthest = np.argsort(-naive.distances(X, init).min(axis=1))[:3]
+    assert np.array_equal(model.cluster_centers_[10:], X[farthest])
+    assert sum(rows is not None for rows in picked) > len(picked) // 2
 
 
 @pytest.mark.parametrize("d", [2, 70])

@@ -14,7 +14,8 @@ import pytest
 
 import gpukm
 from gpukm import fitting
-from gpukm.backends.cpu import index
+from gpukm.backends.cpu import index, plan
+from gpukm_kernels.cpu import lloyd
 
 FIT = "import gpukm, generate; print(gpukm.KMeans(5, random_state=0).fit(generate.mixture(500, 5)).inertia_)"
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -72,6 +73,26 @@ def test_ctrl_c_is_heard_within_a_block(phase, small_blocks, monkeypatch):
     with gpukm.limits(n_threads=2), pytest.raises(KeyboardInterrupt):
         gpukm.KMeans(20, random_state=0).fit(X)
     assert len(late) <= 1
+
+
+def test_ctrl_c_ends_a_crew_within_an_update(small_blocks, monkeypatch):
+    X, states, kernel = np.random.default_rng(0).standard_normal((20_000, 9)), [], lloyd.hurry_by_codes
+
+    def interrupted_kernel(state, *rest):
+        if threading.current_thread() is not threading.main_thread():
+            begun.wait()
+            return kernel(state, *rest)
+        is_over = kernel(state, *rest)
+        states.append(state)
+        threading.Timer(0.2, begun.set).start()  # The helper comes late, and must find the crew ended.
+        raise AssertionError("the kernel never returned to Python") if is_over else KeyboardInterrupt
+
+    begun = threading.Event()
+    monkeypatch.setattr(plan, "BLOCK_WORK", 1 << 18)
+    monkeypatch.setattr(lloyd, "hurry_by_codes", interrupted_kernel)
+    with gpukm.limits(n_threads=2), pytest.raises(KeyboardInterrupt):
+        gpukm.KMeans(20, init=X[:20], tol=0).fit(X)
+    assert states[0].findings[-1, lloyd.UPDATES] <= 1
 
 
 @needs_posix

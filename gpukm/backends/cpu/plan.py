@@ -97,8 +97,10 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     is_small, cache = n <= spare_blocks * block_rows, cache + 2 * spare_blocks * BLOCK_VALUES // n
 
     scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
-    if space.changes_rows or is_lazy or not (is_small or is_native(values)):
+    if space.changes_rows or is_lazy:
         block_rows = min(block_rows, READ_BYTES // (8 * d))
+    elif not (is_small or is_native(values)):
+        block_rows = min(block_rows, READ_BYTES // (2 * _converted_bytes(source)))
 
     wanted = reserved + n * (source.row_bytes + 32) + 96 * k * (d + 16)
     limit = resources.memory_limit() or resources.tight_memory(wanted, least=wanted - n * cache)

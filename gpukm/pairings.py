@@ -86,9 +86,26 @@ class _Precomputed(_HostPairs):
 
         return _HostStrip(distances)
 
+    def matrix(self, backend: Backend, measure: Measure, out: Array | None = None, rows: slice = slice(None)) -> Array:
+        if out is None and rows == slice(None):
+            return self.strip(backend, self.y.values, measure).distances(self.x.values)
+        return super().matrix(backend, measure, out, rows)
+
+
+class _Measured(_Precomputed):
+    def _read(self, X: Any, Y: Any, metric: str, p: Any) -> tuple[Array, Array | None]:
+        self.given = X
+        return np.arange(len(X))[:, None], None
+
+
+def measured(job: Pairs, backend: Backend) -> Pairs:
+    """Within a job on one set that is running on the CPU: the same pairs, all measured now."""
+    return _Measured(job.matrix(backend, job.measure()), None, "precomputed", None, "cpu")
+
 
 def _as_index(numbers: Array) -> Any:
-    return slice(numbers[0], numbers[-1] + 1) if (np.diff(numbers) == 1).all() else numbers
+    is_run = numbers[-1] - numbers[0] == len(numbers) - 1 and (np.diff(numbers) == 1).all()
+    return slice(numbers[0], numbers[-1] + 1) if is_run else numbers
 
 
 def between(X: Any, Y: Any, metric: str, p: Any, backend: str) -> Pairs:

@@ -1,6 +1,7 @@
 """Time every public call on shapes drawn from a seed, each beside its peers, and print the ratios, worst first."""
 
 import argparse
+import math
 import statistics
 import sys
 import time
@@ -13,8 +14,12 @@ import numpy as np
 import shapes
 from jobs import JOBS
 
-SECONDS_EACH, RESTING = 0.15, 0.12
+SECONDS_EACH, RESTING = 0.3, 0.12
 """A contender is repeated for about this long, after a rest in which the last one's idle threads stop spinning."""
+SECONDS_FOR_THREE = 1
+"""It is timed three times, unless fewer have taken this long."""
+HOPELESS = 3
+"""A peer whose first run takes this many times another's median is not run again."""
 LARGE, MARGIN = 0.05, 2e-4
 
 
@@ -26,14 +31,15 @@ class Line(NamedTuple):
     text: str
 
 
-def timed(run, is_ours):
-    """The median, and the result. The first run counts only for a slow peer."""
+def timed(run, rival):
+    """The median of the runs after the first, which may have to compile or to be given memory, and the result."""
     time.sleep(RESTING)
     times = []
-    while len(times) < 2 or sum(times[1:]) < SECONDS_EACH:
+    while sum(times[1:]) < (SECONDS_EACH if len(times) > 3 else SECONDS_FOR_THREE):
+        result = None  # So that the next run can have its memory.
         began, result, ended = time.perf_counter(), run(), time.perf_counter()
         times.append(ended - began)
-        if times[0] > 3 * SECONDS_EACH and not is_ours:
+        if times[0] > max(SECONDS_EACH, HOPELESS * rival):
             return times[0], result
     return statistics.median(times[1:]), result
 
@@ -42,7 +48,8 @@ def measure(job, shape):
     seconds, errors, title = {}, {}, str(shape)
     for name, run in JOBS[job][1](shape).items():
         try:
-            seconds[name], result = timed(run, name == "gpukm")
+            rival = min((seconds[peer] for peer in seconds if peer != "gpukm"), default=math.inf)
+            seconds[name], result = timed(run, rival)
         except Exception as error:
             if name == "gpukm":
                 raise

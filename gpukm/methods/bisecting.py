@@ -14,13 +14,12 @@ import numpy as np
 from gpukm import checks, selection
 from gpukm.backends.seam import Backend
 from gpukm.dataset import Dataset, collect
-from gpukm.methods import agglomerative, halving, passes
+from gpukm.methods import agglomerative, halving
 from gpukm.methods.guides import Guide
 from gpukm.randomness import Stream, resolve_seed
 from gpukm.sampling import SAMPLE_ROWS_A_CENTRE, coreset, sample_size
 from gpukm.settings import Settings, check_choice, check_count
 from gpukm.sources import PLAIN, Array, Block, Source, Space
-from gpukm.sparse import SparseRows
 
 STRATEGIES = "biggest_gain", "biggest_inertia", "largest_cluster"
 SAMPLED_AS = 2
@@ -78,11 +77,8 @@ def fit(
         is_sampled = sample_size(data.source, SAMPLED_AS * k) >= SAMPLE_ROWS_A_CENTRE * k
         sample = coreset(data, SAMPLED_AS * k, stream.child("sample")).source if is_sampled else source
         _, values, weights = sample.take(np.arange(sample.total))
-        values = values.matrix() if isinstance(values, SparseRows) else values
-        is_single = data.space.single and 1e-6 < data.largest < 1e8
-        halver = halving.Halver(values.astype(np.float32 if is_single else np.float64), weights, settings, stream)
-        with passes.one_blas_thread():
-            leaves, splits = _grow(halver, k, bisecting_strategy)
+        halver = halving.Halver(values, weights, settings, stream)
+        leaves, splits = _grow(halver, k, bisecting_strategy)
         return _result(data, leaves, splits, halver.n_iter)
 
     return selection.run(backend, Source(rows, weights), selection.Job(k, passes=30), work)

@@ -1,4 +1,4 @@
-"""K-medoids by FasterPAM (E. Schubert and P. Rousseeuw, 2021), with no matrix of distances.
+"""K-medoids by FasterPAM (E. Schubert and P. Rousseeuw, 2021), with no large matrix of distances.
 
 The backend prices every swap for a strip of candidates at once. The host then prices the best few again, one by one,
 and makes each swap that still pays. It ends where FasterPAM does: when no single swap lowers the loss.
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm import checks, pairings
+from gpukm import checks, pairings, resources
 from gpukm.backends.seam import Backend
 from gpukm.distances import neighbours_in
 from gpukm.methods.guides import Guide
@@ -19,6 +19,8 @@ from gpukm.sources import Array
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_MEDOID = 20_000, 40
 CANDIDATES, TRIED_TOGETHER, SEGMENT_ROWS = 528, 32, 256
+HELD_ROWS = 1500
+"""The distances among so few are measured once, and kept as scratch."""
 ROUNDING = 1e-10
 """A swap must save more than this share of the sums that price it."""
 
@@ -62,7 +64,10 @@ def fit(
     sample = np.union1d(drawn, start)
 
     def work(backend: Backend) -> tuple[Array, int, bool]:
-        swaps = _Swaps(job if len(sample) == n else job.among(sample, sample), backend, sample.searchsorted(start))
+        pairs = job if len(sample) == n else job.among(sample, sample)
+        if backend.name == "cpu" and len(sample) <= HELD_ROWS and not resources.memory_limit():
+            pairs = pairings.measured(pairs, backend)
+        swaps = _Swaps(pairs, backend, sample.searchsorted(start))
         n_iter, converged = swaps.settle(max_iter, stream.child("strips"))
         return sample[np.sort(swaps.medoids)], n_iter, converged
 

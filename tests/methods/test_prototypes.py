@@ -65,7 +65,11 @@ def best_swap(distances, medoids):
     ("metric", "k", "hardship"),
     [("euclidean", 1, "plain"), ("euclidean", 9, "two offsets"), ("cosine", 4, "plain"), ("cityblock", 6, "ties")],
 )
-def test_no_swap_improves_the_medoids(metric, k, hardship, backend, small_tiles, monkeypatch):
+@pytest.mark.parametrize("held_rows", [0, 210])
+def test_no_swap_improves_the_medoids(metric, k, hardship, held_rows, backend, small_tiles, monkeypatch):
+    if held_rows and backend != "cpu":
+        pytest.skip("only the CPU keeps the distances")
+    monkeypatch.setattr(our_medoids, "HELD_ROWS", held_rows)
     monkeypatch.setattr(our_medoids, "CANDIDATES", 100)
     monkeypatch.setattr(our_medoids, "SEGMENT_ROWS", 20)
     rows = generate.HARDSHIPS[hardship](X[:210], np.random.default_rng(0))

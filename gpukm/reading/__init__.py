@@ -17,7 +17,6 @@ from gpukm.reading.data import Data
 from gpukm.reading.options import Options
 from gpukm.reading.storage import File
 from gpukm.reducers import ALONE, Reducer, for_comm
-from gpukm.sources import default_names
 from gpukm.sparse import SparseRows
 
 TEXT, PARQUET = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat"), (".parquet", ".pq")
@@ -144,7 +143,7 @@ def _arrays(files: list[File], options: Options, reducer: Reducer) -> Data:
     rows, is_slow = LazyRows([own.part for own in dense], d, dtype)[share], any(own.is_slow for own in dense)
     if is_slow and options.allows_missing:
         rows, is_slow = storage.settled(rows, is_slow), False
-    rows, dropped, fills, notes = missing.mend(rows, default_names(d), options, reducer)
+    rows, dropped, fills, notes = missing.mend(rows, None, options, reducer)
     return Data(storage.settled(rows, is_slow), files, sizes, share.start, dropped=dropped, fills=fills, notes=notes)
 
 

@@ -10,7 +10,7 @@ from gpukm.lazy import chunks
 from gpukm.reading import storage
 from gpukm.reading.options import Options
 from gpukm.reducers import Reducer
-from gpukm.sources import Array, Source
+from gpukm.sources import Array, Source, default_names
 
 
 class Mended(NamedTuple):
@@ -21,11 +21,12 @@ class Mended(NamedTuple):
     notes: list[str]
 
 
-def mend(rows: Array, names: list[str], options: Options, reducer: Reducer) -> Mended:
+def mend(rows: Array, names: list[str] | None, options: Options, reducer: Reducer) -> Mended:
     """NaN is a missing value."""
     none, d = np.empty(0, np.int64), rows.shape[1]
     if not options.allows_missing:
         return Mended(rows, none, None, [])
+    names = names or default_names(d)
     counts, dropped, spool = np.zeros(d, np.int64), [none], storage.Spool(d, rows.dtype)
     for chunk in chunks(rows):
         values = np.asarray(rows[chunk])

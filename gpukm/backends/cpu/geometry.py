@@ -9,8 +9,9 @@ from gpukm.sources import Array, Source, Space
 from gpukm_kernels.cpu import grouping
 from gpukm_kernels.cpu.records import TILE, Frame
 
-FRAME_ROWS = 63
-"""The rows that the frame is fitted to. Their median lengthens a typical row by about 1%."""
+FRAME_ROWS, FRAME_SHARE = 63, 32
+"""The rows that the frame is fitted to, whose median lengthens a typical row by about 1%. Small data gives fewer: one
+in so many."""
 FARTHEST = 2.0**40
 SHELLS, GROUPS_A_SHELL, SHELL_COLUMNS = 4, 8, 8
 """Many groups are first parted by distance from the middle, which spares a quarter of the work on token embeddings."""
@@ -19,7 +20,8 @@ SHELLS, GROUPS_A_SHELL, SHELL_COLUMNS = 4, 8, 8
 def frame_around(source: Source, space: Space) -> Frame:
     """Centre on the rows' median and scale by their typical spread, neither of which a few sentinels can move."""
     count = source.shape[0]
-    rows = convert(source.take(np.arange(0, count, -(-count // FRAME_ROWS))).values, space)
+    wanted = min(FRAME_ROWS, max(FRAME_ROWS // 4, count // FRAME_SHARE))
+    rows = convert(source.take(np.arange(0, count, -(-count // wanted))).values, space)
     n, d = rows.shape
     origin = np.zeros(padded(d, TILE))
     origin[:d] = np.sort(rows, axis=0)[n // 2]

@@ -120,9 +120,14 @@ class CpuTracker(SlotTracker):
         return rows, picks, movers
 
     def hurry(self, grid: Grid, sums: Tally, stops: Stops) -> Hurried | None:
-        if self._passes < REGROUP_PASS and self._is_crowded and self._index.plan.threads > 1:
-            stops = stops._replace(most=min(stops.most, REGROUP_PASS - 1 - self._passes))
-        return super().hurry(grid, sums, stops)
+        """Unless the job is small, it pauses to see whether `aim` should regroup."""
+        if self._passes >= REGROUP_PASS or not self._is_crowded or self._index.plan.threads == 1:
+            return super().hurry(grid, sums, stops)
+        first = super().hurry(grid, sums, stops._replace(most=min(stops.most, REGROUP_PASS - 1 - self._passes)))
+        if first is None or self._is_crowded or first.n_moved <= stops.few_moved:
+            return first
+        rest = super().hurry(grid, sums, stops._replace(most=stops.most - first.updates))
+        return rest._replace(updates=first.updates + rest.updates) if rest else first
 
     def remote(self, block: Block, squared: float) -> Array | None:
         if block.start not in self._bounds:

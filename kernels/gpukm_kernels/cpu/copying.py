@@ -5,6 +5,7 @@ import numpy as np
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import READS_HALVES
 from gpukm_kernels.cpu.memory import (
+    CACHE_LINE,
     load,
     load_until,
     prefetch_item,
@@ -21,7 +22,7 @@ _BATCH = 256
 """Rows copied together, so that a column-major source is read along its columns."""
 _RUN, _RUN_AHEAD = 2048, 64
 """Rows of a column that are read in one go, and that are on their way from memory."""
-_AHEAD, _SQUARE = 24, TILE * TILE
+_AHEAD, _SQUARE, _READ_AHEAD = 24, TILE * TILE, 2048
 
 
 @kernel
@@ -66,12 +67,13 @@ def _put(out: Array, at: int, values: Vec) -> None:
 @kernel
 def widen(source: Array, wanted: Array, out: Array) -> None:
     """out = source[wanted], or all of it if that is empty."""
-    d = source.shape[1]
+    d, ahead = source.shape[1], 2 + _READ_AHEAD // (source.strides[0] + CACHE_LINE)
     for at in range(0, 0 if len(wanted) else source.size, TILE):
+        prefetch_span(source, at, 1, _READ_AHEAD)
         _put(out, at, floats(source, at, source.size, out))
     for i in range(len(wanted)):
-        if i + 4 < len(wanted):
-            prefetch_rows(source, wanted[i + 4], 1)
+        if i + ahead < len(wanted):
+            prefetch_rows(source, wanted[i + ahead], 1)
         start = wanted[i] * d
         for column in range(0, d, TILE):
             _put(out, i * d + column, floats(source, start + column, start + d, out))

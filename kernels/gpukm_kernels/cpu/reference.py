@@ -34,6 +34,22 @@ def squared_distance(rows: Array, i: int, centres: Array, j: int) -> float:
 
 
 @inline
+def two_distances(rows: Array, i: int, centres: Array, j: int, other: int) -> tuple[float, float]:
+    """Those to two centres, in the time that one spends waiting for its sums."""
+    d = rows.shape[1]
+    first = second = splat(0.0, PARTS)
+    for column in range(0, d - d % PARTS, PARTS):
+        own = to_double(load(rows, i * d + column, PARTS))
+        gap, other_gap = own - load(centres, j * d + column, PARTS), own - load(centres, other * d + column, PARTS)
+        first, second = fma(gap, gap, first), fma(other_gap, other_gap, second)
+    if d % PARTS:
+        own = columns(rows, i, d - d % PARTS)
+        gap, other_gap = own - columns(centres, j, d - d % PARTS), own - columns(centres, other, d - d % PARTS)
+        first, second = fma(gap, gap, first), fma(other_gap, other_gap, second)
+    return total(first), total(second)
+
+
+@inline
 def _added(sums: Vec, rows: Array, i: int, centres: Array, labels: Array, column: int) -> Vec:
     gap = columns(rows, i, column) - columns(centres, np.uint32(labels[np.uint64(i)]), column)
     return fma(gap, gap, sums)

@@ -82,13 +82,13 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
         builder.position_at_end(loop)
         column = builder.phi(intp)
         step = builder.gep(centres, [builder.mul(column, intp(TILE))])
-        sums = []
+        sums, is_lone = [], len(rows) == 1  # One row would wait on each fused sum, and LLVM fuses no difference.
         for row in rows:
             for product in _products(builder, builder.gep(row, [column]), step):
                 builder.position_at_start(loop)
                 running = builder.phi(product.type)
                 builder.position_at_end(loop)
-                sums.append(builder.add(running, product))
+                sums.append(builder.sub(running, product) if is_lone else builder.add(running, product))
                 running.add_incoming(ir.Constant(product.type, None), entry)
                 running.add_incoming(sums[-1], loop)
         following = builder.add(column, intp(DEPTH))
@@ -98,6 +98,7 @@ def _dots(_: Any, codes: Any, items: Any, start: Any, count: Any, tiles: Any, ti
         builder.cbranch(builder.icmp_signed("<", following, width), loop, done)
         builder.position_at_end(done)
 
+        sums = list(map(builder.neg, sums)) if is_lone else sums
         if DEPTH < 4:
             return join(builder, sums)
         halves = zip(sums[::2], sums[1::2], strict=True)

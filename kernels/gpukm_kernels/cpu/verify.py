@@ -7,13 +7,13 @@ from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.memory import count_ones, prefetch_rows, trailing_zeros
 from gpukm_kernels.cpu.pairs import tile_distances
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes
-from gpukm_kernels.cpu.reference import squared_distance
+from gpukm_kernels.cpu.reference import two_distances
 from gpukm_kernels.cpu.shared import error
 from gpukm_kernels.cpu.tile import row_scores
 from gpukm_kernels.cpu.vector import bits, iota, least, lesser, splat, where
 from gpukm_kernels.scalar.error import FAR, Slack
 
-CROWD = 4
+CROWD = 7
 """From this many close centres on, it is faster to measure their whole tile at once."""
 
 
@@ -21,6 +21,18 @@ CROWD = 4
 def _tighten(bounds: Bounds, row: int, group: int, bound: float) -> None:
     if bound < bounds.lower[row // TILE, group, row % TILE]:
         bounds.lower[row // TILE, group, row % TILE] = bound
+
+
+@inline
+def _contest(
+    book: Codebook, bounds: Bounds, row: int, unit: float, nearest: float, winner: int, squared: float, slot: int
+) -> tuple[float, int]:
+    """The nearer of the winner so far, if any, and another slot. The loser bounds its group."""
+    if winner < 0 or squared < nearest or (squared == nearest and book.labels[slot] < book.labels[winner]):
+        nearest, winner, squared, slot = squared, slot, nearest, winner
+    if slot >= 0:
+        _tighten(bounds, row, slot >> book.group_bits, error.reference_at_least(squared, unit))
+    return nearest, winner
 
 
 @kernel
@@ -67,16 +79,11 @@ def verify(
                     lanes, second = bits(measured == shortest), least(where(measured > shortest, measured, np.inf))
                     _tighten(bounds, row, group, error.reference_at_least(second, unit))
                 while lanes:
-                    slot = tile * TILE + trailing_zeros(lanes)
-                    lanes &= lanes - 1
-                    squared = squared_distance(rows, picks[at], centres, book.labels[slot])
-                    if (
-                        winner < 0
-                        or squared < nearest
-                        or (squared == nearest and book.labels[slot] < book.labels[winner])
-                    ):
-                        nearest, winner, squared, slot = squared, slot, nearest, winner
-                    if slot >= 0:
-                        _tighten(bounds, row, slot >> book.group_bits, error.reference_at_least(squared, unit))
+                    slot, rest = tile * TILE + trailing_zeros(lanes), lanes & lanes - 1
+                    other, lanes = tile * TILE + trailing_zeros(rest) if rest else slot, rest & rest - 1
+                    a, b = two_distances(rows, picks[at], centres, book.labels[slot], book.labels[other])
+                    nearest, winner = _contest(book, bounds, row, unit, nearest, winner, a, slot)
+                    if rest:
+                        nearest, winner = _contest(book, bounds, row, unit, nearest, winner, b, other)
             _tighten(bounds, row, group, np.float64(least(error.at_least(others, scale, slack))))
         bounds.slots[row], bounds.upper[row] = winner, error.reference_at_most(nearest, unit)

@@ -1,6 +1,7 @@
 """Lloyd's algorithm (S. Lloyd, "Least squares quantization in PCM", 1982), and when to stop it."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -43,7 +44,8 @@ def converge(runs: dict[Run, Partition], max_iter: int, tol: float, watched: boo
             if not run.converged and run.n_iter < max_iter:
                 # A summed shift above this cannot pass the first test, however it is rounded.
                 least_shift = tol and 1.001 * tol * partition.variance()
-                run.n_iter += partition.hurry(Stops(int(max_iter) - run.n_iter, least_shift=least_shift))
+                most = min(int(max_iter) - run.n_iter, sys.maxsize)
+                run.n_iter += partition.hurry(Stops(most, least_shift=least_shift))
         if not (updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}):
             break
         Partition.assign_together({runs[run]: update.centres for run, update in updates.items()})

@@ -173,7 +173,7 @@ class BisectingKMeans(_Centred, Weighing):
     labels_ : array
         A row goes to the nearer half at each split, which need not lead to the nearest centre.
     n_iter_ : int
-        The most updates in any split.
+        The most updates that any split made after its restarts.
     linkage_ : array of shape (n_clusters − 1, 4)
         The tree over the clusters, in SciPy's format. A height is the SSE of the rows before their split.
     """

@@ -1,5 +1,6 @@
 """Splitting parts of a sample in two, on the host."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -31,29 +32,33 @@ class Part(NamedTuple):
 
 class Halver:
     def __init__(self, values: Array, weights: Array | None, settings: Settings, stream: Stream) -> None:
-        (n, self._d), self._settings, self._rng = values.shape, settings, np.random.default_rng(stream.key)
+        (n, d), self._settings, self._rng = values.shape, settings, np.random.default_rng(stream.key)
         if isinstance(values, SparseRows):
             flat, columns, starts = blocks.convert(values.data[None], PLAIN), values.columns, values.starts
+            self._origins = np.broadcast_to(0.0, (n, d))
         else:
             flat, columns, starts = blocks.convert(values, PLAIN), np.empty(0, np.int32), np.empty(0, np.int64)
+            self._origins = flat
         weights = np.ones(n) if weights is None else weights / weights.max()
-        self._sample = halves.Sample(flat.reshape(-1), blocks.frozen(columns), blocks.frozen(starts), weights, self._d)
-        self._width, self._threads = blocks.padded(self._d, halves.SPARE), resources.thread_count()
+        self._d, self._width, self._threads = d, blocks.padded(d, halves.SPARE), resources.thread_count()
+        own = blocks.frozen(columns), blocks.frozen(starts), weights, d, np.zeros(self._width)
+        self._sample, self._origin = halves.Sample(flat.reshape(-1), *own), own[-1][:d]
         self.whole, self.n_iter = self._part(np.flatnonzero(weights)), 1
 
     def _part(self, rows: Array, centre: Array | None = None) -> Part:
-        points = np.empty((2, self._width))
+        points, self._origin[:] = np.empty((2, self._width)), self._origins[rows[0]]
         figures = halves.describe(self._sample, rows, points, np.empty(len(rows)))
-        return Part(rows, (points[0] if centre is None else centre)[: self._d].copy(), *figures)
+        return Part(rows, self._origin + points[0, : self._d] if centre is None else centre, *figures)
 
     def halves(self, part: Part) -> list[Part]:
         """The second is empty if the rows are all the same."""
         settings, sides = self._settings, np.zeros(len(part.rows), bool)
         if part.sse:
-            limit, scratch = float(settings.tol) * part.sse / part.weight / self._d, np.empty((3, self._width))
-            centres = self._best_start(part, limit)
-            updates, _ = halves.settle(self._sample, part.rows, int(settings.max_iter), limit, centres, sides, scratch)
-            self.n_iter = max(self.n_iter, updates)
+            self._origin[:], scratch = self._origins[part.rows[0]], np.empty((3, self._width))
+            limit = float(settings.tol) * part.sse / part.weight / self._d
+            centres, most = self._best_start(part, limit), min(int(settings.max_iter), sys.maxsize)
+            updates, _ = halves.settle(self._sample, part.rows, most, limit, centres, sides, scratch)
+            centres, self.n_iter = self._origin + centres[:, : self._d], max(self.n_iter, updates)
         if not 0 < np.count_nonzero(sides) < len(sides):
             return [part._replace(sse=0.0), Part(part.rows[:0], part.centre, 0.0, 0.0)]
         found = [self._part(part.rows.compress(side), at) for side, at in zip((~sides, sides), centres, strict=True)]

@@ -67,7 +67,9 @@ def fit(
         pairs = job if len(sample) == n else job.among(sample, sample)
         if backend.name == "cpu" and len(sample) <= HELD_ROWS and not resources.memory_limit():
             pairs = pairings.measured(pairs, backend)
-        swaps = _Swaps(pairs, backend, sample.searchsorted(start))
+        # The order of a price's sum settles ties, so it must depend on neither the threads nor the memory.
+        block_rows = max(1, 4 * backend.chunk_values // max(job.x.shape[1], 4 * CANDIDATES))
+        swaps = _Swaps(pairs, backend, sample.searchsorted(start), block_rows)
         n_iter, converged = swaps.settle(max_iter, stream.child("strips"))
         return sample[np.sort(swaps.medoids)], n_iter, converged
 
@@ -104,9 +106,9 @@ def label(guide: Guide, rows: Array, backend: str) -> tuple[Array, str]:
 class _Swaps:
     """The medoids, with each row's two nearest."""
 
-    def __init__(self, job: Pairs, backend: Backend, medoids: Array) -> None:
+    def __init__(self, job: Pairs, backend: Backend, medoids: Array, block_rows: int) -> None:
         self._job, self._backend, self._measure, self.medoids = job, backend, job.measure(), medoids
-        self._n, self._k = job.shape[0], len(medoids)
+        self._n, self._k, self._block_rows = job.shape[0], len(medoids), block_rows
         self._slots, self._reaches = np.empty((2, self._n), np.int64), np.empty((2, self._n))
         self._rank(np.arange(self._n))
 
@@ -134,9 +136,8 @@ class _Swaps:
 
     def _prices(self, candidates: Array) -> Array:
         """For each, the change in the loss if it replaces the medoid that suits it best."""
-        job, backend, measure = self._job, self._backend, self._measure
+        job, backend, measure, size = self._job, self._backend, self._measure, self._block_rows
         order, strip = np.argsort(self._slots[0], kind="stable"), job.strip(backend, job.y.values[candidates], measure)
-        size = backend.tiling(self._n, len(candidates), measure, "fold").block_rows
 
         def price(rows: Array) -> tuple[Array, Array, Array]:
             distances, slots, (first, second) = (

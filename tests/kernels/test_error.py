@@ -11,6 +11,7 @@ from gpukm.backends.cpu.index import CpuIndex, empty_bounds
 from gpukm.backends.cpu.plan import plan
 from gpukm.sources import PLAIN, Source
 from gpukm_kernels.cpu.records import TILE, Frame
+from gpukm_kernels.scalar import error
 
 
 def assert_bounds_hold(X, path, frame=None):
@@ -57,16 +58,14 @@ def test_bounds_hold_when_every_rounding_points_the_same_way(d):
         assert_bounds_hold(X, wander(X[:40], rng), Frame(np.zeros(blocks.padded(d, TILE)), 1.0))
 
 
-@pytest.mark.parametrize("d", [2, 3, 9, 40])
-@pytest.mark.parametrize("radius", [0.01, 0.3, 0.9])
-def test_rows_far_from_two_opposite_centres_are_ordered_rightly(radius, d):
-    """They lie about a rounding from the plane between them, where only a share of their own error is allowed for."""
-    rng = np.random.default_rng(d)
-    axis, X = np.eye(d)[0] + (d > 2) * rng.standard_normal(d), rng.standard_normal((3000, d))
-    axis /= np.linalg.norm(axis)
-    X -= np.outer(X @ axis, axis)
-    X = X / np.linalg.norm(X, axis=1)[:, None] + np.outer(rng.normal(0, 2e-5, len(X)), axis)
-    assert_bounds_hold(X, radius * np.array([[axis, -axis]]), Frame(np.zeros(blocks.padded(d, TILE)), 1.0))
+@pytest.mark.parametrize("radius", [0.1, 0.3, 0.9])
+def test_rows_that_are_rounded_across_the_plane_between_two_short_centres_are_doubted(radius):
+    """Only a share of a row's error is allowed for, and all of it points from one centre to the other."""
+    d, rng = 256, np.random.default_rng(0)
+    step = error.CODE_LENGTH / d**0.5
+    X = rng.permuted(np.tile([step, -step], (500, d // 2)), axis=1) + rng.uniform(0.4, 0.49, (500, 1))
+    centres = 0.45 + radius * step * np.outer([1, -1], np.ones(d))
+    assert_bounds_hold(X, centres[None], Frame(np.zeros(d), 1.0))
 
 
 @pytest.mark.parametrize("exponent", [-200, -70, -55, 25, 45, 60, 200])

@@ -206,6 +206,30 @@ def test_too_few_distinct_rows_end_with_a_warning(kind):
     assert kind(1).fit(rows[:1]).predict(rows).tolist() == [0] * 300
 
 
+@pytest.mark.parametrize(("offset", "dtype"), [(1.7e18, "f8"), (1e100, "f8"), (1.2e20, "f4")])
+def test_a_huge_constant_column_does_not_change_the_bisection(offset, dtype):
+    plain, moved = (
+        gpukm.BisectingKMeans(8, random_state=0).fit(np.column_stack([X, np.full(len(X), value)]).astype(dtype))
+        for value in (0, offset)
+    )
+    assert np.array_equal(moved.labels_, plain.labels_)
+
+
+@pytest.mark.parametrize("kind", [gpukm.KMeans, gpukm.BisectingKMeans])
+def test_max_iter_may_be_any_integer(kind):
+    usual, endless = (kind(4, max_iter=most, random_state=0).fit(X) for most in (300, 10**20))
+    assert np.array_equal(endless.labels_, usual.labels_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tied_medoids_depend_on_neither_threads_nor_memory(seed):
+    rows, found = np.random.default_rng(seed).integers(4, size=(600, 6)) * 0.1, set()
+    for limits in ({"n_threads": 1}, {"n_threads": 2}, {"memory": "4GB"}, {"memory": "20MB"}):
+        with gpukm.limits(**limits):
+            found.add(tuple(gpukm.KMedoids(20, metric="sqeuclidean", random_state=0).fit(rows).medoid_indices_))
+    assert len(found) == 1
+
+
 def test_bisecting_leaves_no_cluster_empty():
     rows = np.random.default_rng(0).standard_normal((6000, 4))
     model = gpukm.BisectingKMeans(1500, tol=0.01, random_state=2).fit(rows)

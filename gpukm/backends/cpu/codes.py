@@ -33,7 +33,7 @@ def code_bytes(d: int) -> int:
 
 
 def empty_values(n: int, d: int) -> Array:
-    """With rows to spare for `recode`."""
+    """With rows to spare for `recode` and `gather_words`."""
     return aligned((n + TILE // NARROW, code_width(d)), np.int16)[:n]
 
 

@@ -22,11 +22,14 @@ class Sample(NamedTuple):
     """As in a CSR matrix. Those two are empty for dense rows."""
     weights: Array
     d: int
+    origin: Array
+    """Dense rows are taken from here, so that no offset swamps their differences. For sparse ones it must be zeros."""
 
 
 @inline
 def _some(sample: Sample, row: int, column: int) -> Vec:
-    return to_double(load_until(sample.values, row * sample.d + column, (row + 1) * sample.d, PARTS))
+    values = load_until(sample.values, row * sample.d + column, (row + 1) * sample.d, PARTS)
+    return to_double(values) - load(sample.origin, column, PARTS)
 
 
 @inline
@@ -40,7 +43,8 @@ def _dot(sample: Sample, row: int, vector: Array) -> float:
     if whole:
         run = splat(0.0, _RUN)
         for column in range(0, whole, _RUN):
-            run = fma(to_double(load(sample.values, row * sample.d + column, _RUN)), load(vector, column, _RUN), run)
+            values = to_double(load(sample.values, row * sample.d + column, _RUN)) - load(sample.origin, column, _RUN)
+            run = fma(values, load(vector, column, _RUN), run)
         sums = splat(total(run) / PARTS, PARTS)
     for column in range(whole, sample.d, PARTS):
         sums = fma(_some(sample, row, column), load(vector, column, PARTS), sums)

@@ -92,9 +92,12 @@ def plan(source: Source, space: Space, k: int, threads: int, reserved: int) -> P
     is_narrow, is_lazy, code_bytes = _is_narrow(n, k, d), isinstance(values, LazyRows), codes.code_bytes(d)
     row_work = (d + ROW_OVERHEAD) * padded(k, TILE)
     block_rows, cache = min(BLOCK_ROWS, BLOCK_VALUES // d), budget.cache_bytes(source)
-    # Rows that are no more than a block or two of scratch may as well stay there. Any rows' caches get as much.
+    # Rows that are no more than a block or two of scratch may as well stay there, and their caches too. So may the
+    # bounds of packed rows whose row-major copy takes up their share.
     spare_blocks = 0 if resources.memory_limit() else SMALL_BLOCKS
-    is_small, cache = n <= spare_blocks * block_rows, cache + 2 * spare_blocks * BLOCK_VALUES // n
+    is_small = n <= spare_blocks * block_rows
+    if is_small or (blocks.is_packed(values) and not (values.flags.c_contiguous or space.changes_rows)):
+        cache += 2 * spare_blocks * BLOCK_VALUES // n
 
     scratch, block_rows = 20 * d + code_bytes + 96, min(block_rows, BLOCK_WORK // row_work)
     if space.changes_rows or is_lazy:

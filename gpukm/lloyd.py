@@ -48,7 +48,8 @@ def converge(runs: dict[Run, Partition], max_iter: int, tol: float, watched: boo
                 run.n_iter += partition.hurry(Stops(most, least_shift=least_shift))
         if not (updates := {run: runs[run].update() for run in runs if not run.converged and run.n_iter < max_iter}):
             break
-        Partition.assign_together({runs[run]: update.centres for run, update in updates.items()})
+        if aims := {runs[run]: update.centres for run, update in updates.items() if not runs[run].stays(update)}:
+            Partition.assign_together(aims)
         for run, (centres, shifts) in updates.items():
             run.centres, run.n_iter, run.converged = centres, run.n_iter + 1, _has_settled(run, runs[run], shifts, tol)
         yield

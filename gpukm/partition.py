@@ -62,6 +62,13 @@ class Partition:
             moved, partition._update = partition._tracker.conclude(partition._words, data.grid)
             partition.n_moved = int(data.reducer.sum(moved))
 
+    def stays(self, update: Update) -> bool:
+        """Whether an update leaves the centres as they are. If so it counts as made, and needs no pass."""
+        if update.shifts.any() or not np.array_equal(np.asarray(update.centres), self.centres):
+            return False
+        self.n_moved = 0
+        return True
+
     def hurry(self, stops: Stops) -> int:
         """Let the backend make updates that need no care, and count them. See `Tracker.hurry`."""
         data = self.data

@@ -49,6 +49,6 @@ def test_default_fit(benchmark, workload, seeds, cache):
     fit(gpukm, workload, 0)
     models = []
     benchmark.pedantic(lambda: models.append(fit(gpukm, workload, seeds[len(models)])), rounds=len(seeds))
-    peer = scikit_learn(workload, seeds[:1] if len(workload.centres) > 1000 else seeds, cache)
+    peer = scikit_learn(workload, seeds[:1] if len(workload.rows) > 10_000 else seeds, cache)
     benchmark.group = f"default fit: {workload.title}"
     benchmark.extra_info.update(contender="gpukm", **outcome(models, workload), peer=peer)

@@ -19,7 +19,7 @@ from gpukm.sources import Array
 
 SAMPLE_ROWS, SAMPLE_ROWS_A_MEDOID = 20_000, 40
 CANDIDATES, TRIED_TOGETHER, SEGMENT_ROWS = 528, 32, 256
-HELD_ROWS = 1500
+HELD_ROWS = 2500
 """The distances among so few are measured once, and kept as scratch."""
 ROUNDING = 1e-10
 """A swap must save more than this share of the sums that price it."""

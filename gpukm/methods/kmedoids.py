@@ -65,7 +65,8 @@ def fit(
 
     def work(backend: Backend) -> tuple[Array, int, bool]:
         pairs = job if len(sample) == n else job.among(sample, sample)
-        if backend.name == "cpu" and len(sample) <= HELD_ROWS and not resources.memory_limit():
+        has_room = len(sample) <= HELD_ROWS and not resources.memory_limit()
+        if backend.name == "cpu" and has_room and metric != "precomputed":
             pairs = pairings.measured(pairs, backend)
         # The order of a price's sum settles ties, so it must depend on neither the threads nor the memory.
         block_rows = max(1, 4 * backend.chunk_values // max(job.x.shape[1], 4 * CANDIDATES))

@@ -75,7 +75,7 @@ class Partition:
         if data.space.cosine or data.reducer.size > 1:
             return 0
         if found := self._tracker.hurry(data.grid, self._sums, stops):
-            _, self._centres, self.n_moved = found
+            _, self._centres, self.n_moved, self._update = found
         return found.updates if found else 0
 
     def update(self) -> Update:

@@ -50,6 +50,7 @@ class Hurried(NamedTuple):
     updates: int
     centres: Array
     n_moved: int
+    next_update: Update | None = None
 
 
 class Effort(NamedTuple):

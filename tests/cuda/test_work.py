@@ -29,7 +29,7 @@ def partition_of(X, centres, metric="euclidean"):
 def test_an_update_allocates_nothing_and_reads_back_one_small_record(d, dtype, metric, stand_in, small_blocks):
     X = generate.mixture(600, d).astype(dtype)
     partition, run = partition_of(X, X[:40], metric), Run(X[:40])
-    updates = converge({run: partition}, 9, 1e-4)
+    updates = converge({run: partition}, 9, 1e-4, watched=True)
     next(updates)  # It measures the variance, once.
     for _ in range(3):
         stand_in.calls.clear()
@@ -45,9 +45,9 @@ def test_most_work_is_skipped_on_photo_patches():
     X = workloads.windows(6, n, rng)
     partition = partition_of(X, rng.permutation(np.unique(X, axis=0))[:256])
     moved = sum(partition.n_moved for _ in lloyd(partition, updates))
-    counters, screen = partition._tracker.counters, partition.data.index.screen
+    counters = partition._tracker.counters
     assert counters[records.DOUBTS] <= 0.1 * n * (updates + 1)
-    assert counters[records.TILES] <= 2 / 3 * (n / 32) * (256 / screen.tile) * (updates + 1)
+    assert counters[records.SCORES] <= 2 / 3 * n * 256 * (updates + 1)
     assert counters[records.ACCUMULATED] == n + 2 * moved
 
 
@@ -95,10 +95,9 @@ def test_offsets_past_two_to_the_31_elements(cupy):
     values[far:] = np.asarray(index._codes[0].values)
     scale, norm = (arrays.upload(gpu, np.r_[np.zeros(far, "f4"), np.asarray(part)]) for part in index._codes[0][1:3])
     codes = records.Codes(exchange.adopt(cupy.asarray(values)), scale, norm, d, 1)
-    work.slack.fill_from(np.zeros(5))
     work.masks[listed] = 1
     work.candidates.fill_from(np.zeros(work.candidates.shape))
-    bounds.upper[far:] = 1.01 * index.frame.unit * np.sqrt(naive.distances(tail, tail[:5]).min(axis=1)) + 0.5
+    work.limits[far:] = (1.01 * index.frame.unit * np.sqrt(naive.distances(tail, tail[:5]).min(axis=1)) + 0.5) ** 2
     gpu.launch(index.screen.kernel, 1, codes, book.codebook, bounds, work, doubts, 512)
     gpu.launch("verify_float32", 1, whole, d, book.centres, index.frame.unit, book.codebook, bounds, work, doubts)
     np.testing.assert_array_equal(bounds.slots[far:], small.all_labels(None))

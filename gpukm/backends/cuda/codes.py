@@ -27,7 +27,8 @@ class Book:
         self, device: Device, centres: Array, frame: Frame, screen: Screen, most_groups: int, grouped: bool
     ) -> None:
         self._device, self._frame, self.screen = device, frame, screen
-        k, size = len(centres), group_size(len(centres), screen.smallest_group, most_groups)
+        k = len(centres)
+        size = group_size(k, screen.smallest_group, min(most_groups, screen.most_groups(k)))
         # One allocation, so that one call clears it and one copy reads the counters with the next update's shifts.
         self._record = arrays.empty(device, (PEAKS // 2 + COUNTERS + k,), np.int64)
         self.report = self._record[PEAKS // 2 :]
@@ -41,7 +42,7 @@ class Book:
             groups=-(-k // size),
             group_bits=size.bit_length() - 1,
         )
-        self.centres: DeviceArray | None = None
+        self.centres = arrays.upload(device, centres)
 
     def _room(self, k: int) -> tuple[DeviceArray, DeviceArray]:
         """For the codes and their terms."""
@@ -54,9 +55,12 @@ class Book:
         self.screen = screen
         self.codebook = Codebook(*self._room(self.codebook.k), *self.codebook[2:])
 
-    def aim(self, centres: DeviceArray) -> None:
-        device, screen, previous = self._device, self.screen, centres if self.centres is None else self.centres
-        device.clear(self._record.ptr, self.shifts.ptr - self._record.ptr)
-        arguments = centres, previous, centres.shape[1], self._frame, screen.width, screen.half, self.codebook
-        device.launch("aim", device.striding(PARTS * len(centres)), *arguments)
-        self.centres = centres
+    def aim(self, centres: DeviceArray, course: DeviceArray | None = None) -> None:
+        """Begin a pass. Given a course, the device first decides whether to."""
+        device, screen, book, (k, d) = self._device, self.screen, self.codebook, centres.shape
+        if course is None:
+            device.clear(self._record.ptr, self.shifts.ptr - self._record.ptr)
+        else:
+            device.launch("steer", 1, book, self.report, self.shifts, course)
+        arguments = centres, self.centres, d, self._frame, screen.width, screen.half, book, self.report
+        device.launch("aim", device.striding(PARTS * k), *arguments)

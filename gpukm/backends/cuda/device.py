@@ -6,6 +6,7 @@ Work goes to CuPy's current stream, so it is ordered after the caller's own.
 import functools
 import gc
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -80,13 +81,24 @@ class Device:
     def clear(self, address: int, size: int) -> None:
         self._runtime.memsetAsync(address, 0, size, self.stream().ptr)
 
-    def launch(self, name: str, blocks: int, *arguments: Any) -> None:
+    def launch(self, name: str, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
         """Arguments are Python ints and floats, which CuPy passes in 64 bits, arrays on the device, and records."""
-        kernel, threads, shared_bytes = self._kernels.get(name) or self._load(name)
+        kernel, threads, most_shared = self._kernels.get(name) or self._load(name)
         fields: list[Any] = []
         for argument in arguments:
             fields += argument if isinstance(argument, tuple) else (argument,)
-        kernel((max(blocks, 1),), threads, [getattr(field, "ptr", field) for field in fields], shared_mem=shared_bytes)
+        values = [getattr(field, "ptr", field) for field in fields]
+        kernel((max(blocks, 1),), threads, values, shared_mem=shared_bytes or most_shared)
+
+    def recorded(self, launching: Callable[[], None]) -> Callable[[], None]:
+        """A CUDA graph, which repeats a function's launches for the price of one. They are not run now."""
+        with self.side_stream() as stream:
+            stream.begin_capture()
+            try:
+                launching()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
 
     def _load(self, name: str) -> tuple[Any, tuple[int], int]:
         variant = catalogue.VARIANTS[name]
@@ -99,6 +111,11 @@ class Device:
     def striding(self, threads: int) -> int:
         """Blocks for a kernel whose threads stride over work for this many."""
         return min(covering(threads), BLOCKS_A_MULTIPROCESSOR * self.multiprocessors)
+
+    def filling(self, name: str, threads: int) -> int:
+        """The same, but no more blocks of this kernel than run at once."""
+        variant = catalogue.VARIANTS[name]
+        return min(-(-threads // variant.threads), variant.resident_on(self.chip) * self.multiprocessors)
 
     def export(self, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self._cupy.ndarray(shape, dtype, memory)

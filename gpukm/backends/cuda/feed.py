@@ -69,6 +69,10 @@ class Feed:
         finally:
             self._sender.finish()
 
+    @property
+    def is_resident(self) -> bool:
+        return isinstance(self._blocks[-1].values, DeviceArray)
+
     @functools.cached_property
     def _sender(self) -> _Sender:
         return _Sender(self._device, self._first)

@@ -22,6 +22,7 @@ from gpukm_kernels.cuda.records import (
     EXTENT_LARGEST,
     EXTENT_SMALLEST,
     EXTENTS,
+    SCREEN_THREADS,
     Bounds,
     Codes,
     Frame,
@@ -60,6 +61,11 @@ class CudaIndex:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         on_device = isinstance(self.blocks[0].values, DeviceArray)
         return arrays.empty(self.device, shape, dtype) if on_device else np.empty(shape, dtype)
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether every row and its code stay on the device."""
+        return self._feed.is_resident and len(self._codes) == len(self.blocks)
 
     def prepare(self, block: Block) -> Extent:
         self._prepared.add(block.start)
@@ -108,7 +114,8 @@ class CudaIndex:
         def array(width: int, dtype: type[np.generic] = np.int32, n: int = self.plan.block_rows) -> DeviceArray:
             return arrays.empty(self.device, (n * width,), dtype)
 
-        work = Workspace(array(1), array(1, np.int64), array(1), array(CANDIDATES), array(5, np.float32, 1), None)
+        for_rows = array(1), array(1, np.int64), array(1), array(CANDIDATES), array(1, np.float32)
+        work = Workspace(*for_rows, array(6, np.float32, 1), None)
         return work, Listing(array(1), array(1, n=1), -1), Listing(array(1), array(1, n=1), -1)
 
     def empty_bounds(self, n: int, groups: int, slots: DeviceArray | None = None) -> Bounds:
@@ -131,30 +138,30 @@ class CudaIndex:
             if block.start not in self._prepared:
                 self._checked_extent(block, points)
 
-        full = BLOCKS_A_MULTIPROCESSOR * device.multiprocessors
         slack = self._extent, screen.cancellation, screen.relative + 2.0 ** (codebook.group_bits - 23)
-        device.launch("sift", device.striding(n), n, int(fresh), codebook, bounds, work, doubts, movers, *slack)
-        segment = plan.segment_rows(n * codebook.groups, full)
+        device.launch("prime", 1, codebook, work, doubts, movers, *slack)
+        state, full = (codes, codebook, bounds, work), BLOCKS_A_MULTIPROCESSOR * device.multiprocessors
+        if codebook.groups == 1 and (compact := screen.compact(codebook.k)):
+            arguments = n, int(fresh), int(first_pass), *state, doubts, movers
+            device.launch(compact[0], device.filling(compact[0], n), *arguments, shared_bytes=compact[1])
+        else:
+            device.launch("sift", device.striding(n), n, int(fresh), codebook, bounds, work)
+            segment = plan.segment_rows(n * codebook.groups, full)
+            device.launch(screen.kernel, -(-n // segment) * codebook.groups, *state, rows.first(n), segment)
+            segment = plan.segment_rows(n, full)
+            device.launch("conclude", -(-n // segment), n, int(first_pass), segment, *state, doubts, movers)
         device.launch(
-            screen.kernel, -(-n // segment) * codebook.groups, codes, codebook, bounds, work, rows.first(n), segment
-        )
-        segment = plan.segment_rows(n, full)
-        device.launch(
-            "conclude", -(-n // segment), n, int(first_pass), segment, codes, codebook, bounds, work, doubts, movers
-        )
-        segment = plan.FEWEST_SEGMENT_ROWS
-        device.launch(
-            screen.kernel, min(full, -(-n // segment) * codebook.groups), codes, codebook, bounds, work, doubts, segment
+            screen.kernel, min(full, -(-n // SCREEN_THREADS) * codebook.groups), *state, doubts, SCREEN_THREADS
         )
         if points is None:
             points = self._rows(block, movers)  # They include the doubts.
-        arguments = points, self.d, book.centres, self.frame.unit, codebook, bounds, work, doubts
-        device.launch(f"verify_{points.dtype.name}", device.striding(n), *arguments)
+        kernel, given = f"verify_{points.dtype.name}", (points, self.d, book.centres, self.frame.unit)
+        device.launch(kernel, device.filling(kernel, PARTS * n), *given, codebook, bounds, work, doubts)
         return points, rows.first(n) if first_pass else movers, work.before
 
     def nearest(self, centres: Array) -> Callable[[Block], Array]:
         book = Book(self.device, centres, self.frame, self.screen, self.plan.most_groups, grouped=False)
-        book.aim(arrays.upload(self.device, centres))
+        book.aim(book.centres)
         bounds = self.empty_bounds(self.plan.block_rows, book.codebook.groups)
 
         def label(block: Block) -> Array:

@@ -11,7 +11,17 @@ from gpukm.backends.cuda import rows
 from gpukm.backends.cuda.arrays import DeviceArray, sent_type
 from gpukm.sources import Source, Space
 from gpukm_kernels.cuda.catalogue import TENSOR_CHIP
-from gpukm_kernels.cuda.records import CANDIDATES, DIRECT_TILE, MOST_GROUPS, SCREEN_THREADS, SEGMENT, TENSOR_TILES
+from gpukm_kernels.cuda.records import (
+    CANDIDATES,
+    COMPACT_BYTES,
+    COMPACT_COLUMNS,
+    DIRECT_TILE,
+    MOST_GROUPS,
+    SCREEN_THREADS,
+    SEGMENT,
+    TENSOR_TILES,
+    compact_bytes,
+)
 from gpukm_kernels.scalar import error
 from gpukm_kernels.scalar.exact import PARTS
 
@@ -23,14 +33,18 @@ TILES_WANTED = 8
 """Wide tiles read a row's code fewer times, and narrow ones skip more. Take the narrowest that gives no more."""
 NARROW_TILE_CLUSTERS = 32
 """Above this k, the narrowest tile would spend its time reading codes."""
+COMPACT_CLUSTERS = 288
+"""Up to this k, one bound for each row and one kernel cost less than the scores that more bounds would spare."""
 DIRECT_GROUP = 32
 PAIRS_A_MEASURE = 32
 """A reference distance costs about as much as the direct screen does for this many pairs of a row and a centre."""
+BURST = 10
+"""Updates that the host sends before it looks at their record."""
 BLOCK_ROWS, BLOCK_BYTES = 1 << 22, 1 << 29
 """The most rows in a block, and the most scratch for one."""
 FEWEST_SEGMENT_ROWS = 512
 """Shorter segments would leave their tiles half empty."""
-_SEARCH_BYTES, _TEMPORARY_BYTES = 32 + 4 * CANDIDATES, 48
+_SEARCH_BYTES, _TEMPORARY_BYTES = 36 + 4 * CANDIDATES, 48
 
 
 class Screen(NamedTuple):
@@ -45,6 +59,17 @@ class Screen(NamedTuple):
     @property
     def code_bytes(self) -> int:
         return 2 * self.width + 8 if self.half else 4 * self.width + 4
+
+    def compact(self, k: int) -> tuple[str, int] | None:
+        """The kernel that does a whole search among one group of k centres, if any can, and its shared memory."""
+        if not self.half:
+            return "direct_search", 0
+        columns = next((columns for columns in COMPACT_COLUMNS if self.width <= columns), 0)
+        fits = columns and (size := compact_bytes(columns, k)) <= COMPACT_BYTES
+        return (f"tensor_search_{columns}", size) if fits else None
+
+    def most_groups(self, k: int) -> int:
+        return 1 if k <= COMPACT_CLUSTERS and self.compact(k) else min(MOST_GROUPS, -(-k // self.smallest_group))
 
 
 def direct_screen(d: int) -> Screen:
@@ -85,7 +110,7 @@ def plan(source: Source, space: Space, k: int, chosen: Screen, limit: int, reser
     values, dtype = source.blocks(n)[0].values, sent_type(source.dtype)
     sent = 0 if isinstance(values, DeviceArray) else d * dtype.itemsize
     converts = rows.needs_converting(dtype, bool(sent) or values.contiguous, space)
-    most_groups = min(MOST_GROUPS, -(-k // chosen.smallest_group))
+    most_groups = chosen.most_groups(k)
     usual = (
         _SEARCH_BYTES
         + _TEMPORARY_BYTES

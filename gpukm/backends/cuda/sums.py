@@ -4,7 +4,6 @@ from gpukm.backends.cuda import arrays
 from gpukm.backends.cuda.arrays import DeviceArray
 from gpukm.backends.cuda.device import Device
 from gpukm.sums import Grid
-from gpukm_kernels.cuda.catalogue import VARIANTS
 from gpukm_kernels.cuda.records import Listing, Sums
 from gpukm_kernels.scalar.exact import PARTS
 
@@ -34,7 +33,7 @@ class Adder:
         device, (n, d) = self._device, points.shape
         kernel = f"move_{points.dtype.name}"
         # More blocks than run at once would only shorten the runs that spare atomics.
-        blocks = min(device.striding(PARTS * n), VARIANTS[kernel].resident_on(device.chip) * device.multiprocessors)
+        blocks = device.filling(kernel, PARTS * n)
         pull, sums = arrays.operand(1 if weights is None else weights), self.record(words, grid)
         device.launch(kernel, blocks, points, d, pull, movers, before, after, labels, sums, counters)
 

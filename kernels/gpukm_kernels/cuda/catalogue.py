@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpukm_kernels import folders
-from gpukm_kernels.cuda.records import SCREEN_THREADS, TENSOR_TILES, THREADS, X_PANELS, ring_bytes
+from gpukm_kernels.cuda.records import (
+    COMPACT_BYTES,
+    COMPACT_COLUMNS,
+    COMPACT_THREADS,
+    SCREEN_THREADS,
+    TENSOR_TILES,
+    THREADS,
+    X_PANELS,
+    ring_bytes,
+)
 
 OLDEST_CHIP, TENSOR_CHIP = 75, 80
 
@@ -27,7 +36,7 @@ class Variant(NamedTuple):
     resident: int = 4
     """Blocks that its registers must leave room for on a multiprocessor: the most with which none spill."""
     shared_bytes: int = 0
-    """Dynamic shared memory."""
+    """Dynamic shared memory, unless a launch asks for less."""
     oldest_chip: int = OLDEST_CHIP
 
     def resident_on(self, chip: int) -> int:
@@ -45,7 +54,7 @@ _PLAIN = {
     "measuring": ["minkowski"],
     "reducing": ["fold", "sum_down"],
     "peaks": ["direct_peak"],
-    "bounds": ["sift", "conclude"],
+    "bounds": ["prime", "sift", "conclude"],
     "sums": ["add_terms", "average"],
 }
 _FOR_ROWS = {
@@ -78,6 +87,14 @@ VARIANTS = {
     },
     **{f"measure_{dtype}": Variant("measuring", f"measure_{dtype}", dtype, resident=2) for dtype in X_PANELS},
     "tensor_peak": Variant("peaks", "tensor_peak", oldest_chip=TENSOR_CHIP),
+    "steer": Variant("steering", "steer", threads=32),
+    "direct_search": Variant("compact", "direct_search", threads=COMPACT_THREADS[0]),
+    **{
+        f"tensor_search_{columns}": Variant(
+            "compact", f"tensor_search_{columns}", "", COMPACT_THREADS[columns], resident, COMPACT_BYTES, TENSOR_CHIP
+        )
+        for columns, resident in zip(COMPACT_COLUMNS, (2, 1, 1), strict=True)
+    },
     "direct_screen": Variant("direct", "direct_screen", threads=SCREEN_THREADS, resident=5),
     **{
         f"tensor_screen_{tile}": Variant(

@@ -23,6 +23,7 @@ from gpukm_kernels.cuda.records import (
     EXTENT_RESIDUAL,
     EXTENT_SMALLEST,
     F64,
+    HALTED,
     I64,
     PEAK_RESIDUAL,
     PEAK_SCALE,
@@ -96,9 +97,11 @@ def encode(rows: Varied, n: int, d: int, frame: Frame, codes: Codes, extent: I64
     raise_by_warp(extent, EXTENT_RESIDUAL, double_bits(float64(worst)))
 
 
-def aim(centres: F64, previous: F64, d: int, frame: Frame, width: int, half: int, book: Codebook) -> None:
-    """Fill the book with the centres' codes, and their drift since `previous`. Its peaks must be zero."""
+def aim(centres: F64, kept: F64, d: int, frame: Frame, width: int, half: int, book: Codebook, counters: I64) -> None:
+    """Fill the book with the centres' codes and their drift from `kept`, which they replace. Its peaks must be zero."""
     at = team()
+    if counters[HALTED]:
+        return
     while warp_has_work(at, book.k):
         slot = min(at, book.k - 1)
         label = int64(book.labels[slot])
@@ -108,7 +111,10 @@ def aim(centres: F64, previous: F64, d: int, frame: Frame, width: int, half: int
         else:
             place = (slot & -DIRECT_TILE) * d + (slot & DIRECT_TILE - 1)
             _write_singles(centres, label * d, d, frame, book.values + 4 * place, DIRECT_TILE)
-        shift = squared_distance(centres, label, previous, label, d, WARP)
+        shift = squared_distance(centres, label, kept, label, d, WARP)
+        if at < book.k:
+            for column in range(label * d + part(), label * d + d, PARTS):
+                kept[column] = centres[column]
         if part() == 0:
             book.drift[slot] = drift = float32(error.reference_at_most(shift, frame.unit))
             write_single(book.terms + 8 * slot - 4 * (slot & 1), -(scale + scale))

@@ -89,6 +89,17 @@ def lowest_bit(mask: Lane) -> Lane:
 
 
 @device
+def count_ones(mask: Lane) -> Lane:
+    return int32(libdevice.popc(int32(mask)))
+
+
+@device
+def lanes_where(condition: Lane) -> Lane:
+    """The mask of the lanes for which this holds. The whole warp must ask."""
+    return int32(cuda.ballot_sync(-1, condition))
+
+
+@device
 def claim(counts: Any, index: int, amount: Lane) -> Lane:
     """Add to an int32 atomically, and return what was there."""
     return cuda.atomic.add(cuda.carray(counts, index + 1), index, int32(amount))
@@ -133,6 +144,51 @@ def read_four(address: int) -> tuple[Lane, Lane, Lane, Lane]:
     """float32 that no thread of this kernel writes, aligned to 16 bytes."""
     return experimental.inline_ptx(
         "ld.global.nc.v4.f32 {%0,%1,%2,%3}, [%4];", "=f", 0, "=f", 0, "=f", 0, "=f", 0, "l", address
+    )
+
+
+@device
+def read_words(address: int) -> tuple[Lane, Lane, Lane, Lane]:
+    """The same, as int32."""
+    return experimental.inline_ptx(
+        "ld.global.nc.L2::128B.v4.b32 {%0,%1,%2,%3}, [%4];", "=r", 0, "=r", 0, "=r", 0, "=r", 0, "l", address
+    )
+
+
+@device
+def shared_address(array: Any) -> Lane:
+    return experimental.inline_ptx(
+        "{ .reg .u64 t; cvta.to.shared.u64 t, %1; cvt.u32.u64 %0, t; }", "=r", 0, "l", array.ctypes.data
+    )
+
+
+@device
+def read_shared_words(address: int) -> tuple[Lane, Lane, Lane, Lane]:
+    return experimental.inline_ptx(
+        "ld.shared.v4.b32 {%0,%1,%2,%3}, [%4];", "=r", 0, "=r", 0, "=r", 0, "=r", 0, "r", int32(address)
+    )
+
+
+@device
+def read_shared_singles(address: int) -> tuple[Lane, Lane, Lane, Lane]:
+    return experimental.inline_ptx(
+        "ld.shared.v4.f32 {%0,%1,%2,%3}, [%4];", "=f", 0, "=f", 0, "=f", 0, "=f", 0, "r", int32(address)
+    )
+
+
+@device
+def start_copy(target: int, source: int, taken: int) -> None:
+    """Fill 16 bytes of shared memory with `taken` bytes of global memory, and then zeros. It needs sm_80."""
+    experimental.inline_ptx(
+        "cp.async.cg.shared.global [%0], [%1], 16, %2;", "r", int32(target), "l", source, "r", int32(taken)
+    )
+
+
+@device
+def step_address(base: int, steps: int, pitch: int) -> int:
+    """base + steps × pitch in one instruction, where the compiler would multiply in 64 bits."""
+    return experimental.inline_ptx(
+        "mad.wide.u32 %0, %1, %2, %3;", "=l", 0, "r", int32(steps), "r", int32(pitch), "l", base
     )
 
 

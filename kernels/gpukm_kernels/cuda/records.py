@@ -22,6 +22,11 @@ SCREEN_THREADS = 128
 TENSOR_TILES = (32, 64, 128)
 """The centres that a variant of the tensor-core screen scores at once."""
 DIRECT_TILE = 16
+COMPACT_COLUMNS, COMPACT_TILE, COMPACT_BYTES = (32, 64, 128), 16, 72 << 10
+"""The most columns for each variant of the one-kernel search on tensor cores, the centres that it scores at once, and
+the shared memory that they may all take."""
+COMPACT_THREADS = {0: 256, 32: 320, 64: 512, 128: 384}
+"""In a block of each of those, and of the one by differences."""
 SLAB_BYTES, STAGES = 64, 4
 """The tensor-core screen copies this much of each row at a step, into a ring of this many buffers."""
 SEGMENT = 2048
@@ -40,6 +45,10 @@ OPERATIONS = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "gr
 
 def ring_bytes(tile: int) -> int:
     return STAGES * (SCREEN_THREADS + tile) * SLAB_BYTES
+
+
+def compact_bytes(columns: int, k: int) -> int:
+    return -(-k // COMPACT_TILE) * COMPACT_TILE * (2 * columns + 8)
 
 
 class Strided(NamedTuple):
@@ -122,15 +131,21 @@ class Workspace(NamedTuple):
     """[rows]: the slot that each mover had."""
     candidates: I32
     """[rows][CANDIDATES]."""
+    limits: F32
+    """[rows]: for a row in doubt, the highest score that its centre can have."""
     slack: F32
-    """[5]."""
+    """[6]: an `error.Slack`, and a length that no centre exceeds."""
     counters: I64
     """Totals for a pass, at the places below."""
 
 
-MOVED, IRREGULAR, DOUBTS, MEASURED, TILES, RESCORED_TILES, ACCUMULATED, COUNTERS = range(8)
-"""Rows that changed cluster; means left to the host; rows in doubt; reference distances to settle them; tiles of 32
-rows scored, in the screen and again for doubts; and rows added to or taken from a sum."""
+MOVED, IRREGULAR, DOUBTS, MEASURED, SCORES, RESCORES, ACCUMULATED, HALTED, COUNTERS = range(9)
+"""Rows that changed cluster; means left to the host; rows in doubt; reference distances to settle them; pairs of a
+row and a centre scored, with each warp's 32 rows counted as full, in the screen and again for doubts; rows added to or
+taken from a sum; and whether `steer` has ended the run, after which a pass changes nothing."""
+MOST_UPDATES, FEW_MOVED, MOST_MEASURED, LEAST_SHIFT, UPDATES, TOTALS = range(6)
+"""An int64 *course*: where a run of updates ends, with the shift as its bits; and what it has done, which is a count of
+updates and the counters' totals over all their passes but the last."""
 
 
 class Sums(NamedTuple):

@@ -12,6 +12,7 @@ from gpukm_kernels.cuda.compiler import device, unrolling
 from gpukm_kernels.cuda.primitives import add_to, fma, lowest_bit, where, write_single
 from gpukm_kernels.cuda.records import (
     CANDIDATES,
+    DOUBTS,
     F64,
     I32,
     MEASURED,
@@ -117,6 +118,8 @@ def verify(
     """Give each row in doubt the nearest of its candidates, or of all its groups if the candidates overflowed."""
     at, lanes, measured = team(), team_lanes(), int64(0)
     n = size(doubts)
+    if thread() == 0:
+        add_to(work.counters, DOUBTS, n)
     while at < n:
         row = item(doubts, at)
         count, mask = int64(work.candidates[row * CANDIDATES]), int64(work.masks[row])

@@ -16,9 +16,11 @@ from gpukm_kernels.cuda.compiler import device
 from gpukm_kernels.cuda.primitives import add_to, claim, lower_to, lowest_bit, single_bits, single_of, where
 from gpukm_kernels.cuda.records import (
     CANDIDATES,
-    RESCORED_TILES,
+    HALTED,
+    RESCORES,
+    SCORES,
     SCREEN_THREADS,
-    TILES,
+    SEGMENT,
     Bounds,
     Codebook,
     Listing,
@@ -38,15 +40,23 @@ def slack_of(work: Workspace) -> Slack:
 
 
 @device
-def task_count(listing: Listing, book: Codebook, segment: int) -> int:
-    return (size(listing) + segment - 1) // segment * book.groups
+def _stretched(segment: int, listing: Listing, book: Codebook) -> int:
+    """Only the device knows how long a list is. A long one gets longer segments, whose tiles are fuller."""
+    return min(max(segment, size(listing) * book.groups // cuda.gridDim.x & -SCREEN_THREADS), SEGMENT)
+
+
+@device
+def task_count(listing: Listing, book: Codebook, least_segment: int, work: Workspace) -> int:
+    segment = _stretched(least_segment, listing, book)
+    return 0 if work.counters[HALTED] else (size(listing) + segment - 1) // segment * book.groups
 
 
 @device
 def begin_task(
-    task: int, listing: Listing, segment: int, book: Codebook, tile: int, work: Workspace, queue: Any
+    task: int, listing: Listing, least_segment: int, book: Codebook, tile: int, work: Workspace, queue: Any
 ) -> tuple[int, int, int]:
     """Queue the task's rows in shared memory, whose last entry is their count. Returns (group, count, tiles)."""
+    segment = _stretched(least_segment, listing, book)
     group, first, last = task % book.groups, task // book.groups * segment, len(queue) - 1
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
@@ -58,16 +68,37 @@ def begin_task(
             queue[cuda.atomic.add(queue, last, int32(1))] = int32(row)
     cuda.syncthreads()
     count = int32(queue[last])
-    tiles = int32((min(1 << book.group_bits, book.k - (group << book.group_bits)) + tile - 1) // tile)
+    members = min(1 << book.group_bits, book.k - (group << book.group_bits))
     if count and cuda.threadIdx.x == 0:
-        add_to(work.counters, where(listing.n < 0, RESCORED_TILES, TILES), int64((count + 31 >> 5) * tiles))
-    return group, count, tiles
+        add_to(work.counters, where(listing.n < 0, RESCORES, SCORES), int64((count + 31 & -32) * members))
+    return group, count, int32((members + tile - 1) // tile)
 
 
 @device
 def offer(first: int, second: int, score: float, score_bits: int, place: int) -> tuple[int, int]:
     key = int32(single_bits(score) & score_bits | place)
     return min(first, key), min(second, max(first, key))
+
+
+@device
+def join(first: int, second: int, other: int, other_second: int) -> tuple[int, int]:
+    """The two least of two ordered pairs of keys."""
+    return min(first, other), min(max(first, other), min(second, other_second))
+
+
+@device
+def judge(key: int, runner: int, scale: float, work: Workspace) -> tuple[float, float, float]:
+    """From a row's two least keys: its upper bound, a floor under the second, and the floor that leaves no doubt."""
+    upper = error.at_most(single_of(key), scale, slack_of(work))
+    limit = error.rival_limit(upper, scale, slack_of(work), work.slack[5])
+    return upper, error.at_least(single_of(runner), scale, slack_of(work)), limit
+
+
+@device
+def doubt(row: int, groups: int, limit: float, scale: float, work: Workspace) -> None:
+    """Prepare for nominating those centres of these groups whose floors may not pass the limit."""
+    work.masks[row], work.candidates[row * CANDIDATES] = int32(groups), int32(0)
+    work.limits[row] = error.score_limit(limit, scale, slack_of(work))
 
 
 @device
@@ -81,11 +112,6 @@ def publish(row: int, scale: float, group: int, first: int, second: int, bounds:
 def unpack(best: int) -> tuple[int, int, int]:
     """(key, group, second key)."""
     return best >> 32, best >> _RUNNER_BITS & 31, (best & (1 << _RUNNER_BITS) - 1) << 32 - _RUNNER_BITS
-
-
-@device
-def limit(row: int, scale: float, bounds: Bounds, work: Workspace) -> float:
-    return error.score_limit(bounds.upper[row], scale, slack_of(work))
 
 
 @device

@@ -17,6 +17,7 @@ from gpukm_kernels.cuda.reading import normalise_row
 from gpukm_kernels.cuda.records import (
     ACCUMULATED,
     F64,
+    HALTED,
     I32,
     I64,
     IRREGULAR,
@@ -35,11 +36,8 @@ from gpukm_kernels.cuda.threads import (
     item,
     part,
     size,
-    team,
-    team_count,
     thread,
     thread_count,
-    warp_has_work,
 )
 from gpukm_kernels.scalar.exact import PARTS
 
@@ -212,22 +210,26 @@ def _estimate(sums: Sums, j: int, column: int) -> tuple[float, float, float]:
 def average(
     sums: Sums, centres: F64, k: int, d: int, single: int, cosine: int, means: F64, shifts: F64, counters: I64
 ) -> None:
-    """The next centres, and their squared shifts. One with no weight, direction or sure rounding is irregular."""
-    at = team()
-    while warp_has_work(at, k):
-        j, regular = min(at, k - 1), True
-        if at < k:
-            weight = _estimate(sums, j, d)
-            for column in range(part(), d, PARTS):
-                means[j * d + column] = exact.quotient(_estimate(sums, j, column), weight, single != 0 and cosine == 0)
+    """The next centres, and their squared shifts. One with no weight, direction or sure rounding is irregular.
+
+    A warp divides one centre's sums, and its first team does the rest.
+    """
+    j, lane = thread() >> 5, cuda.threadIdx.x & 31
+    if counters[HALTED]:
+        return
+    while j < k:
+        weight, regular = _estimate(sums, j, d), True
+        for column in range(lane, d, 32):
+            means[j * d + column] = exact.quotient(_estimate(sums, j, column), weight, single != 0 and cosine == 0)
+        cuda.syncwarp()
         if cosine:
-            regular = normalise_row(means, j * d, d, at < k)
-            if single and at < k:
-                for column in range(part(), d, PARTS):
+            regular = normalise_row(means, j * d, d, lane < PARTS)
+            if single and lane < PARTS:
+                for column in range(lane, d, PARTS):
                     means[j * d + column] = float64(float32(means[j * d + column]))
         shift = squared_distance(means, j, centres, j, d, WARP)
-        if at < k and part() == 0:
+        if lane == 0:
             shifts[j] = shift
             if not regular or shift != shift:
                 add_to(counters, IRREGULAR, int64(1))
-        at += team_count()
+        j += thread_count() >> 5

@@ -18,7 +18,7 @@ from numba_cuda_mlir.types import float32, int32, uint32
 
 from gpukm_kernels.cuda import screen
 from gpukm_kernels.cuda.compiler import device, unrolling
-from gpukm_kernels.cuda.primitives import fma, read_four, where
+from gpukm_kernels.cuda.primitives import fma, read_four, shared_address, start_copy, step_address, where
 from gpukm_kernels.cuda.records import (
     SCREEN_THREADS,
     SEGMENT,
@@ -40,23 +40,10 @@ _KEYS = (2, 4, SCREEN_THREADS)
 _ROWS_BYTES, _LINES = SCREEN_THREADS * SLAB_BYTES, SCREEN_THREADS // 4
 """A stage holds the rows' slabs and then the centres', and the block copies this many lines at once."""
 _COPIES = SCREEN_THREADS // _LINES
-_COPY, _COPY_PAST_L1 = (f"cp.async.{cache}.shared.global [%0], [%1], 16, %2;" for cache in ("ca", "cg"))
+_COPY_BY_L1 = "cp.async.ca.shared.global [%0], [%1], 16, %2;"
 _WAIT = f"cp.async.wait_group {STAGES - 2};"
 _MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};"
 _LDMATRIX = "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-
-
-@device
-def _shared_address(array: Any) -> Any:
-    return experimental.inline_ptx(
-        "{ .reg .u64 t; cvta.to.shared.u64 t, %1; cvt.u32.u64 %0, t; }", "=r", 0, "l", array.ctypes.data
-    )
-
-
-@device
-def _row_address(base: int, row: int, pitch: int) -> int:
-    """In one instruction, where the compiler would multiply in 64 bits."""
-    return experimental.inline_ptx("mad.wide.u32 %0, %1, %2, %3;", "=l", 0, "r", int32(row), "r", pitch, "l", base)
 
 
 @device
@@ -78,10 +65,16 @@ def multiply_add(sums: Any, r: int, j: int, a: Any, b0: Any, b1: Any) -> None:
 
 
 @device
+def score(total: float, centre_factor: float, centre_norm: float, scale: float, norm: float) -> float:
+    """From the dot product of two codes, and the centre's two terms."""
+    return fma(total * centre_factor, scale, norm + centre_norm)
+
+
+@device
 def _join_quad(first: int, second: int) -> tuple[int, int]:
     for step in range(2):
         other, other_second = cuda.shfl_xor_sync(WARP, first, 1 << step), cuda.shfl_xor_sync(WARP, second, 1 << step)
-        first, second = min(first, other), min(max(first, other), min(second, other_second))
+        first, second = screen.join(first, second, other, other_second)
     return first, second
 
 
@@ -141,14 +134,14 @@ def _screen_of(tile: int) -> Callable[..., None]:
                 rows[i] = queue[uint32(min(int32(at + line + i * _LINES), int32(count - 1)))]
             for i in consteval(range(_COPIES)):
                 source, place = (
-                    _row_address(codes.values + start, rows[i], pitch),
+                    step_address(codes.values + start, rows[i], pitch),
                     int32(target + i * _LINES * SLAB_BYTES),
                 )
-                experimental.inline_ptx(_COPY_PAST_L1, "r", place, "l", source, "r", taken)
+                start_copy(place, source, taken)
             for i in consteval(range(0, tile, _LINES)):
-                source = _row_address(centres + start, slot + line + i, pitch)
+                source = step_address(centres + start, slot + line + i, pitch)
                 experimental.inline_ptx(
-                    _COPY, "r", int32(target + _ROWS_BYTES + i * SLAB_BYTES), "l", source, "r", taken
+                    _COPY_BY_L1, "r", int32(target + _ROWS_BYTES + i * SLAB_BYTES), "l", source, "r", taken
                 )
             byte = int32(byte + SLAB_BYTES)
             if byte >= pitch:
@@ -179,7 +172,7 @@ def _screen_of(tile: int) -> Callable[..., None]:
             pair = read_four(terms + 32 * j)
             for r in consteval(range(4)):
                 for e in consteval(range(2)):
-                    sums[r, j + e] = fma(sums[r, j + e] * pair[e], scales[r], norms[r] + pair[2 + e])
+                    sums[r, j + e] = score(sums[r, j + e], pair[e], pair[2 + e], scales[r], norms[r])
 
     @unrolling
     def keep_least(sums: Any, column: int, score_bits: int, keys: Any) -> None:
@@ -193,13 +186,11 @@ def _screen_of(tile: int) -> Callable[..., None]:
             keys[0, r, own], keys[1, r, own] = first, second
 
     @unrolling
-    def nominate(
-        sums: Any, scales: Any, slot: int, queue: Any, at: int, count: int, k: int, bounds: Bounds, work: Workspace
-    ) -> None:
+    def nominate(sums: Any, slot: int, queue: Any, at: int, count: int, k: int, work: Workspace) -> None:
         for r in consteval(range(4)):
             if _entry(at, r) < count:
                 row, close = queue[_entry(at, r)], int32(0)
-                limit = screen.limit(row, scales[r], bounds, work)
+                limit = work.limits[row]
                 for j in consteval(range(columns)):
                     close = int32(close | where(sums[r, j] <= limit, 1 << j, 0))
                 screen.nominate(row, close, slot, 8, k, work)
@@ -208,11 +199,11 @@ def _screen_of(tile: int) -> Callable[..., None]:
         codes: Codes, book: Codebook, bounds: Bounds, work: Workspace, listing: Listing, segment: int
     ) -> None:
         queue = cuda.shared.array(_QUEUE, np.int32)
-        ring = _shared_address(cuda.shared.array(0, np.int32, alignment=128))
+        ring = shared_address(cuda.shared.array(0, np.int32, alignment=128))
         sums = cuda.local.array(sums_shape, np.float32)
         scales, norms = cuda.local.array(4, np.float32), cuda.local.array(4, np.float32)
         keys = cuda.shared.array(_KEYS, np.int32)
-        task, tasks = int32(cuda.blockIdx.x), int32(screen.task_count(listing, book, segment))
+        task, tasks = int32(cuda.blockIdx.x), int32(screen.task_count(listing, book, segment, work))
         while task < tasks:
             group, count, tiles = screen.begin_task(task, listing, segment, book, tile, work, queue)
             slots = int32(group << book.group_bits), int32((group << book.group_bits) + tiles * tile)
@@ -247,7 +238,7 @@ def _screen_of(tile: int) -> Callable[..., None]:
                         column = int32(slot + 2 * (cuda.threadIdx.x & 3))
                         to_scores(sums, book.terms + 8 * column, scales, norms)
                         if listing.n < 0:
-                            nominate(sums, scales, column, queue, at, count, book.k, bounds, work)
+                            nominate(sums, column, queue, at, count, book.k, work)
                         else:
                             keep_least(sums, int32(column - slots[0]), int32(-1 << book.group_bits), keys)
                     slot = int32(slot + tile)

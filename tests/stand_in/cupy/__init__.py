@@ -47,6 +47,7 @@ def _alloc(size):
         raise OverflowError(f"cannot allocate {size!r} bytes")
     if size > _free_and_total()[0]:
         raise OutOfMemoryError(size)
+    assert _current_stream().captured is None
     calls["alloc"] += 1
     return MemoryPointer(np.full(size, 0xFF, np.uint8))
 
@@ -60,6 +61,9 @@ def _host(address, size):
 
 
 class Stream:
+    captured = None
+    """The launches of a graph that is being recorded, which may hold nothing else."""
+
     def __init__(self, null=False, non_blocking=False):
         self.ptr, self.waiting, self.launches_seen = 0 if null else id(self), collections.deque(), 0
         _streams[self.ptr] = self
@@ -76,6 +80,21 @@ class Stream:
         while self.waiting:
             self.waiting.popleft()()
 
+    def __enter__(self):
+        _local.stream = self
+        return self
+
+    def __exit__(self, *_):
+        _local.stream = _null_stream
+
+    def begin_capture(self):
+        assert self.ptr, "the null stream cannot be captured"
+        self.captured = []
+
+    def end_capture(self):
+        launches, self.captured = self.captured, None
+        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
+
 
 class Event:
     def __init__(self, block=False, disable_timing=False):
@@ -90,7 +109,11 @@ class Event:
             self._stream.run_until(self._last)
 
 
-_current_stream = Stream(null=True)
+_null_stream, _local = Stream(null=True), threading.local()
+
+
+def _current_stream():
+    return getattr(_local, "stream", _null_stream)
 
 
 def _memcpy(target, source, size, kind, stream):
@@ -98,6 +121,7 @@ def _memcpy(target, source, size, kind, stream):
         to = _host(target, size) if kind == 2 else _memory.span(target, size)
         to[:] = _host(source, size) if kind == 1 else _memory.span(source, size)
 
+    assert _current_stream().captured is None
     calls[name := {1: "to device", 2: "to host", 3: "on device"}[kind]] += 1
     calls[f"bytes {name}"] += size
     if not stream:
@@ -108,6 +132,7 @@ def _memcpy(target, source, size, kind, stream):
 
 
 def _memset(address, value, size, stream):
+    assert _current_stream().captured is None
     _memory.span(address, size)[:] = value
 
 
@@ -132,10 +157,13 @@ class RawKernel:
         self.max_dynamic_shared_size_bytes = None
 
     def __call__(self, grid, block, args, *, shared_mem=0):
-        global _launches
         if not (isinstance(grid, tuple) and isinstance(block, tuple)):
             raise TypeError("grid and block must be tuples")
-        values = [_argument(value) for value in args]
+        launch = functools.partial(self._launch, grid, block, [_argument(value) for value in args], shared_mem)
+        return launch() if (captured := _current_stream().captured) is None else captured.append(launch)
+
+    def _launch(self, grid, block, values, shared_mem):
+        global _launches
         with _lock:
             calls[self._name] += 1
             _launches += 1
@@ -218,7 +246,7 @@ def asarray(values):
 def from_dlpack(array):
     if array.__dlpack_device__()[0] == 1:
         raise TypeError("CPU arrays cannot be directly imported to CuPy")
-    return array.__dlpack__(stream=_current_stream.ptr or 1, max_version=(1, 0), copy=None)
+    return array.__dlpack__(stream=_current_stream().ptr or 1, max_version=(1, 0), copy=None)
 
 
 def get_default_memory_pool():
@@ -231,7 +259,7 @@ cuda = SimpleNamespace(
     Stream=Stream,
     alloc=_alloc,
     alloc_pinned_memory=lambda size: bytearray(size + 512),
-    get_current_stream=lambda: _current_stream,
+    get_current_stream=_current_stream,
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000,

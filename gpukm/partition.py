@@ -144,7 +144,7 @@ class Partition:
 
     def weights(self) -> Array:
         """Each cluster's total weight."""
-        return self.data.grid.floats(np.asarray(self._words)[:, :, self.data.d])
+        return self.data.grid.floats(np.asarray(self._words[..., self.data.d]))
 
     def variance(self) -> float:
         """The weighted variance of the rows' columns, averaged over the columns."""

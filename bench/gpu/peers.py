@@ -24,8 +24,8 @@ def _flash(module, function, half):
         import torch
 
         fit = getattr(importlib.import_module(module), function)
-        place = "cpu" if shapes.REHEARSAL else "cuda"
-        rows, centres = (torch.from_numpy(array).to(place)[None] for array in (job.rows, job.centres))
+        rows = job.tensor()[None]
+        centres = torch.from_numpy(job.centres).to(rows.device)[None]
         if half:
             rows, centres = rows.half(), centres.half()
 

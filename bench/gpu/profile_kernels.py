@@ -1,42 +1,34 @@
-"""Where each job's time goes. The host waits for every kernel here, which adds some microseconds to each."""
+"""Where each job's time goes: the device's own clock for each kernel, through PyTorch's profiler, and the counters."""
 
 import collections
-import time
 import timeit
 from unittest import mock
 
 import shapes
 
-from gpukm.backends.cuda import device, tracker
+from gpukm.backends.cuda.tracker import CudaTracker
 from gpukm_kernels.cuda import records
 
-COUNTERS = ["MOVED", "DOUBTS", "MEASURED", "TILES", "RESCORED_TILES", "ACCUMULATED", "IRREGULAR"]
+COUNTERS = ["MOVED", "DOUBTS", "MEASURED", "SCORES", "RESCORES", "IRREGULAR"]
 
 
-def profile(job):
-    launch, conclude = device.Device.launch, tracker.CudaTracker.conclude
-    milliseconds, counters = collections.Counter(), {}
+def kernel_times(work):
+    from torch import profiler
 
-    def timed(gpu, name, blocks, *arguments):
-        gpu.stream().synchronize()
-        began = time.perf_counter()
-        launch(gpu, name, blocks, *arguments)
-        gpu.stream().synchronize()
-        again = "screen" in name and arguments[4].n < 0
-        milliseconds[f"{name} for doubts" if again else name] += 1e3 * (time.perf_counter() - began)
+    with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as trace:
+        work()
+    times = collections.Counter({event.key: event.device_time_total for event in trace.key_averages()})
+    return {name: round(microseconds / 1e3, 3) for name, microseconds in times.most_common() if microseconds}
 
-    def counted(self, *arguments):
-        result = conclude(self, *arguments)
-        counters.update({name.lower(): int(self.counters[getattr(records, name)]) for name in COUNTERS})
-        return result
 
-    whole = min(timeit.repeat(lambda: shapes.fit(job), number=1, repeat=3))
-    with mock.patch.object(device.Device, "launch", timed), mock.patch.object(tracker.CudaTracker, "conclude", counted):
+def counters(job):
+    with mock.patch.object(CudaTracker, "conclude", autospec=True, side_effect=CudaTracker.conclude) as conclude:
         shapes.fit(job)
-    kernels = {name: round(value, 3) for name, value in milliseconds.most_common()}
-    shapes.record("profile", job=job.name, fit_ms=round(1e3 * whole, 3), kernel_ms=kernels, counters=counters)
+    return {name.lower(): int(conclude.call_args.args[0].counters[getattr(records, name)]) for name in COUNTERS}
 
 
 if __name__ == "__main__":
     for job in shapes.jobs():
-        profile(job)
+        whole = min(timeit.repeat(lambda job=job: shapes.fit(job), number=1, repeat=3))
+        kernels = {} if shapes.REHEARSAL else kernel_times(lambda job=job: shapes.fit(job))
+        shapes.record("profile", job=job.name, fit_ms=round(1e3 * whole, 3), kernel_ms=kernels, counters=counters(job))

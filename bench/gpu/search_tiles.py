@@ -10,11 +10,11 @@ from gpukm_kernels.cuda.records import TENSOR_TILES
 
 TRIALS = [
     {},
-    *({"TENSOR_TILES": (tile, tile), "TENSOR_COLUMNS": range(1, 1 << 14)} for tile in TENSOR_TILES),
-    *({"SEGMENT": rows} for rows in (512, 1024)),
-    *({"FEWEST_SEGMENT_ROWS": rows} for rows in (128, 2048)),
-    *({"MOST_GROUPS": groups} for groups in (1, 8)),
-    {"BLOCK_ROWS": 1 << 20},
+    *({"TENSOR_TILES": (tile, tile), "TENSOR_COLUMNS": range(1, 1 << 14)} for tile in TENSOR_TILES[1:]),
+    {"COMPACT_CLUSTERS": 0},
+    {"SEGMENT": 1024},
+    {"MOST_GROUPS": 8},
+    {"BURST": 20},
     {"BLOCK_ROWS": 1 << 24, "BLOCK_BYTES": 1 << 32},
 ]
 

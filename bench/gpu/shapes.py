@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,26 +30,30 @@ _DEADLINE = time.monotonic() + float(os.environ.get("GPUKM_BENCH_SECONDS", "inf"
 
 class Job(NamedTuple):
     name: str
-    rows: np.ndarray
     resident: Any
     centres: np.ndarray
+
+    @property
+    def rows(self):
+        """A copy on the host."""
+        return self.resident.get()
+
+    def tensor(self):
+        import torch
+
+        return torch.from_numpy(self.rows) if REHEARSAL else torch.from_dlpack(self.resident)
 
 
 @functools.lru_cache(maxsize=1)
 def job(shape, kind):
     """Unit Gaussian rows: one cloud, or k clouds whose means are unit Gaussians too. The centres are k of the rows."""
     n, d, k = (300, min(shape[1], 40), min(shape[2], 70)) if REHEARSAL else shape
-    rows, means = np.empty((n, d), np.float32), np.random.default_rng(0).standard_normal((k, d), np.float32)
-
-    def fill(start):
-        part, rng = rows[start : start + 50_000], np.random.default_rng([1, start])
-        rng.standard_normal(dtype=np.float32, out=part)
-        if kind == "clustered":
-            part += means[rng.integers(k, size=len(part))]
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(fill, range(0, n, 50_000)))
-    return Job(f"{shape[0]}x{shape[1]} k={shape[2]} {kind}", rows, cupy.asarray(rows), rows[:k].copy())
+    rng = (np if REHEARSAL else cupy).random.RandomState(0)
+    rows = rng.standard_normal((n, d)).astype(np.float32)
+    if kind == "clustered":
+        rows += rng.standard_normal((k, d)).astype(np.float32)[rng.randint(k, size=n)]
+    rows = cupy.asarray(rows)
+    return Job(f"{shape[0]}x{shape[1]} k={shape[2]} {kind}", rows, rows[:k].get())
 
 
 def jobs():

@@ -41,7 +41,7 @@ def test_updates(benchmark, shape, kind, name):
     shapes.record("peers", seconds=benchmark.stats["median"], **benchmark.extra_info)
 
     if name == "gpukm":  # Parity at full size, where races between blocks would show.
-        updates = shapes.UPDATES if job.rows.size * len(job.centres) < 2e11 else 2
+        updates = shapes.UPDATES if np.prod(shape) < 2e11 else 2
         (labels, centres, _), expected = run(updates), shapes.fit(job, updates, "cpu")
-        np.testing.assert_array_equal(peers.to_host(labels), expected.labels_)
+        assert np.array_equal(peers.to_host(labels), expected.labels_)
         np.testing.assert_array_equal(peers.to_host(centres), expected.cluster_centers_)

@@ -32,7 +32,7 @@ def measure(job, contenders):
 def torch_cdist(job, p, count=0):
     import torch
 
-    rows = torch.from_numpy(job.rows).to("cpu" if shapes.REHEARSAL else "cuda")
+    rows = job.tensor()
 
     def run():
         distances = torch.cdist(rows, rows, p)
@@ -58,18 +58,17 @@ def time_pairs(job):
         },
     )
     # Parity at full size, where races between blocks would show.
-    np.testing.assert_array_equal(
-        gpukm.pairwise_distances(job.resident).get(), gpukm.pairwise_distances(job.rows, backend="cpu")
-    )
-    np.testing.assert_array_equal(
+    rows = job.rows
+    assert np.array_equal(gpukm.pairwise_distances(job.resident).get(), gpukm.pairwise_distances(rows, backend="cpu"))
+    assert np.array_equal(
         gpukm.nearest(job.resident, job.resident, NEIGHBOURS)[1].get(),
-        gpukm.nearest(job.rows, job.rows, NEIGHBOURS, backend="cpu")[1],
+        gpukm.nearest(rows, rows, NEIGHBOURS, backend="cpu")[1],
     )
 
 
 def loop_of_fits(contender, job):
     """From random rows, with the updates of the K-means benchmark. The peers count no SSE, which is left out."""
-    runs = [contender(job._replace(centres=job.rows[:k].copy())) for k in KS[1:]]
+    runs = [contender(job._replace(centres=job.resident[:k].get())) for k in KS[1:]]
     return lambda: [run(shapes.UPDATES) for run in runs]
 
 

@@ -48,7 +48,11 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return DeviceArray(self.device, self.owner, start, (len(self), count), self.dtype, self.strides)
 
     def __getitem__(self, rows: Any) -> "DeviceArray":
-        """A view of a slice of the rows, or a copy, as floats, of the rows with these numbers."""
+        """A view of a slice of the rows; a copy, as floats, of rows by number; or one of [..., j] of 64-bit values."""
+        if isinstance(rows, tuple):
+            places = np.arange(rows[1], math.prod(self.shape), self.shape[-1], dtype=np.int32)
+            bits = take(DeviceArray(self.device, self.owner, self.ptr, self.shape, float), upload(self.device, places))
+            return DeviceArray(self.device, bits.owner, bits.ptr, self.shape[:-1], self.dtype)
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(self))
             shape = (stop - start, *self.shape[1:])

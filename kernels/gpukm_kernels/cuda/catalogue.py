@@ -67,7 +67,7 @@ _FOR_ROWS = {
     "seeding": ["weigh", "absorb"],
     "sums": ["move"],
 }
-_RESIDENT = {"move": 3, "verify": 3, "average": 2, "all_pairs": 1, "keep": 3, "remeasure": 3, "minkowski": 3}
+_RESIDENT = {"move": 2, "verify": 3, "average": 2, "all_pairs": 1, "keep": 3, "remeasure": 3, "minkowski": 3}
 _RESIDENT |= {"mark": 3, "multiply": 2, "memberships": 3}
 VARIANTS = {
     **{

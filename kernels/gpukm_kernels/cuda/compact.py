@@ -142,7 +142,7 @@ def _search_by(stage: Any, score: Any, threads: int) -> Callable[..., None]:
                 row = lists[uint32(queued + min(_lane(), int32(count - 1)))]
                 cuda.syncwarp()
                 scale, before = codes.scale[uint32(row)], int32(0) if first_pass else bounds.slots[uint32(row)]
-                key, runner = score(row, scale, codes, book)
+                key, runner = score(row, codes, book)
                 slot = int32(key & (1 << book.group_bits) - 1)
                 upper, floor, limit = screen.judge(key, runner, scale, work)
                 in_doubt, changed = live & (floor <= limit), live & (slot != before)
@@ -170,7 +170,7 @@ def _stage_nothing(codes: Codes, book: Codebook) -> None:
 
 
 @device
-def _score_directly(row: int, scale: float, codes: Codes, book: Codebook) -> tuple[int, int]:
+def _score_directly(row: int, codes: Codes, book: Codebook) -> tuple[int, int]:
     return direct.least_keys(row, 0, (book.k + DIRECT_TILE - 1) // DIRECT_TILE, codes, book)
 
 
@@ -203,28 +203,31 @@ def _tensor_search(columns: int) -> Callable[..., None]:
         cuda.syncthreads()
 
     @unrolling
-    def score(row: int, scale: float, codes: Codes, book: Codebook) -> tuple[int, int]:
+    def score(row: int, codes: Codes, book: Codebook) -> tuple[int, int]:
         """A quad of lanes shares its four rows. Past a row's end it reads the end again, where the centres are zero."""
         words, sums = cuda.local.array(words_shape, np.int32), cuda.local.array((4, 4), np.float32)
         scales, norms = cuda.local.array(4, np.float32), cuda.local.array(4, np.float32)
         firsts, seconds = cuda.local.array(4, np.int32), cuda.local.array(4, np.int32)
+        rows = cuda.local.array(4, np.int32)
         quad, part, pitch = int32(cuda.threadIdx.x & 28), int32(cuda.threadIdx.x & 3), int32(2 * codes.width)
-        norm = codes.norm[uint32(row)]
         for r in consteval(range(4)):
-            other = cuda.shfl_sync(WARP, row, int32(quad + r))
+            rows[r], firsts[r], seconds[r] = cuda.shfl_sync(WARP, row, int32(quad + r)), NO_KEY, NO_KEY
+        for r in consteval(range(4)):
+            scales[r], norms[r] = codes.scale[uint32(rows[r])], codes.norm[uint32(rows[r])]
             for s in consteval(range(slabs)):
                 start = codes.values + min(int32(64 * s + 16 * part), int32(pitch - 16))
-                read = read_words(step_address(start, other, pitch))
+                read = read_words(step_address(start, rows[r], pitch))
                 for w in consteval(range(4)):
                     words[r, 4 * s + w] = read[w]
+        cuda.syncwarp()  # Every read has begun before any is waited for.
         for r in consteval(range(4)):
-            scales[r] = cuda.shfl_sync(WARP, scale, int32(quad + r))
-            norms[r] = cuda.shfl_sync(WARP, norm, int32(quad + r))
-            firsts[r] = seconds[r] = NO_KEY
+            for w in consteval(range(4 * slabs)):
+                # Times one. Otherwise the words are moved to the registers that `mma` wants at every use.
+                words[r, w] = words[r, w] * int32(codes.half)
 
         held, column = shared_address(cuda.shared.array(0, np.int32, alignment=128)), int32(2 * part)
         score_bits = int32(-1 << book.group_bits)
-        while column < int32(book.k + COMPACT_TILE - 1 & -COMPACT_TILE):
+        while True:  # A test before the loop would delay the reads until it.
             for r in consteval(range(4)):
                 for j in consteval(range(4)):
                     sums[r, j] = float32(0)
@@ -244,6 +247,8 @@ def _tensor_search(columns: int) -> Callable[..., None]:
                         place = int32(column + 8 * h + e)
                         firsts[r], seconds[r] = screen.offer(firsts[r], seconds[r], found, score_bits, place)
             held, column = int32(held + 2 * octet_bytes), int32(column + COMPACT_TILE)
+            if column >= int32(book.k + COMPACT_TILE - 1 & -COMPACT_TILE):
+                break
         low = _trade((firsts[0], seconds[0]), (firsts[1], seconds[1]), 1)
         return _trade(low, _trade((firsts[2], seconds[2]), (firsts[3], seconds[3]), 1), 2)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba_cuda_mlir import cuda
 from numba_cuda_mlir.cuda.experimental import consteval
-from numba_cuda_mlir.types import float32, float64, int32, int64
+from numba_cuda_mlir.types import float32, float64, int32, int64, uint32, uint64
 
 from gpukm_kernels.cuda.compiler import device, unrolling
 from gpukm_kernels.cuda.primitives import add_to, double_bits, product, where
@@ -41,7 +41,7 @@ from gpukm_kernels.cuda.threads import (
 )
 from gpukm_kernels.scalar.exact import PARTS
 
-_BUCKETS, _BATCH, _LONGEST_RUN = 1024, 4, 64
+_BUCKETS, _WIDE, _LONGEST_RUN = 1024, 4 * PARTS, 64
 _TEAMS, _HISTOGRAM = THREADS // PARTS, _BUCKETS + 1
 _NO_UNITS = np.int64(0)
 
@@ -67,9 +67,16 @@ def _splitters(sums: Sums, top: int) -> tuple[float, float, float]:
 
 
 @device
-def _extend(run: Run, term: float, splitters: Any, sums: Sums, place: int, top: int) -> Run:
+def _split_high(term: float, splitters: Any) -> tuple[int, int, float]:
+    """A term's units of a run's first two words, and what is left."""
     high, rest = exact.split(term, splitters[0])
     middle, rest = exact.split(rest, splitters[1])
+    return high, middle, rest
+
+
+@device
+def _split_low(rest: float, splitters: Any, sums: Sums, place: int, top: int) -> int:
+    """The units of its third word. Those of lower words go straight to the sum."""
     low, rest = exact.split(rest, splitters[2])
     word = top - 3
     while rest != 0 and word >= 0:
@@ -77,7 +84,7 @@ def _extend(run: Run, term: float, splitters: Any, sums: Sums, place: int, top: 
         if units:
             add_to(sums.words, place + word * sums.padded, units)
         word -= 1
-    return run[0] + high, run[1] + middle, run[2] + low
+    return low
 
 
 @device
@@ -91,8 +98,10 @@ def _entry(at: int, movers: Listing, before: I32, after: I32) -> tuple[int, int]
 
 
 @device
-def _sort(first: int, last: int, movers: Listing, before: I32, after: I32, buckets: Any, rows: Any, slots: Any) -> int:
-    """Put entries in shared memory so that those of a slot lie together, and return their count."""
+def _sort(
+    first: int, last: int, movers: Listing, before: I32, after: I32, labels: I32, buckets: Any, rows: Any, found: Any
+) -> int:
+    """Put entries and their labels in shared memory, so that those of a slot lie together. Returns their count."""
     cuda.syncthreads()
     for bucket in range(cuda.threadIdx.x, _HISTOGRAM, THREADS):
         buckets[bucket] = 0
@@ -110,42 +119,71 @@ def _sort(first: int, last: int, movers: Listing, before: I32, after: I32, bucke
         row, slot = _entry(at, movers, before, after)
         if slot >= 0:
             place = cuda.atomic.add(buckets, slot & _BUCKETS - 1, int32(1))
-            rows[place], slots[place] = int32(row), int32(slot)
+            rows[place], found[place] = int32(row), labels[slot]
     cuda.syncthreads()
     return buckets[_BUCKETS]
 
 
-@unrolling
-def _add_column(
-    values: Varied,
-    d: int,
-    column: int,
-    weights: Operand,
-    labels: I32,
-    sums: Sums,
-    rows: Any,
-    slots: Any,
-    first: int,
-    last: int,
-) -> None:
-    terms = cuda.local.array(_BATCH, np.float64)
-    top = sums.length - 1
-    splitters, run, current, place = _splitters(sums, top), (_NO_UNITS, _NO_UNITS, _NO_UNITS), int32(-1), int64(0)
-    for at in range(first, last, _BATCH):
-        for b in consteval(range(_BATCH)):
-            signed = rows[min(at + b, last - 1)]
-            row = int32(signed ^ signed >> 31)
-            weight = weights.values[row] if weights.present else 1.0
-            value = where(column < d, float64(values[row * d + min(column, d - 1)]), 1.0)
-            terms[b] = product(value, where(signed < 0, -weight, weight))
-        for b in consteval(range(_BATCH)):
-            if at + b < last:
-                if slots[at + b] != current:
-                    _flush(run, sums, place, top)
-                    run, current = (_NO_UNITS, _NO_UNITS, _NO_UNITS), slots[at + b]
-                    place = labels[current] * sums.length * sums.padded + column
-                run = _extend(run, terms[b], splitters, sums, place, top)
-    _flush(run, sums, place, top)
+def _adder(width: int, batch: int) -> Any:
+    """For lanes that each take `width` columns, 8 apart, of `batch` rows at once. Only a lone one is the weight."""
+    terms_shape, runs_shape = (batch, width), (width, 3)
+
+    @unrolling
+    def flush(runs: Any, sums: Sums, place: int) -> None:
+        for c in consteval(range(width)):
+            _flush((runs[c, 0], runs[c, 1], runs[c, 2]), sums, place + c * PARTS, sums.length - 1)
+            runs[c, 0] = runs[c, 1] = runs[c, 2] = _NO_UNITS
+
+    @unrolling
+    def add(
+        values: Varied, d: int, column: int, weights: Operand, sums: Sums, rows: Any, labels: Any, first: int, last: int
+    ) -> None:
+        terms, runs = cuda.local.array(terms_shape, np.float64), cuda.local.array(runs_shape, np.int64)
+        pulls, top = cuda.local.array(batch, np.float64), sums.length - 1
+        splitters, current, at = _splitters(sums, top), labels[uint32(first)], int32(first)
+        for c in consteval(range(width)):
+            runs[c, 0] = runs[c, 1] = runs[c, 2] = _NO_UNITS
+        place = current * sums.length * sums.padded + column
+        while at < int32(last):
+            for b in consteval(range(batch)):
+                signed = rows[uint32(min(int32(at + b), int32(last - 1)))]
+                row = uint32(signed ^ signed >> 31)
+                start = uint64(row) * uint32(d) + uint32(min(column, d - 1))
+                for c in consteval(range(width)):
+                    terms[b, c] = values[int64(start) + c * PARTS]
+                weight = weights.values[row] if weights.present else 1.0
+                pulls[b] = where(signed < 0, -weight, weight)
+            for b in consteval(range(batch)):
+                if int32(at + b) < int32(last):
+                    if labels[uint32(at + b)] != current:
+                        flush(runs, sums, place)
+                        current = labels[uint32(at + b)]
+                        place = current * sums.length * sums.padded + column
+                    for c in consteval(range(width)):
+                        term = product(where((width > 1) | (column < d), terms[b, c], 1.0), pulls[b])
+                        high, middle, terms[b, c] = _split_high(term, splitters)
+                        runs[c, 0], runs[c, 1] = runs[c, 0] + high, runs[c, 1] + middle
+                    if top > 1:
+                        for c in consteval(range(width)):
+                            runs[c, 2] += _split_low(terms[b, c], splitters, sums, place + c * PARTS, top)
+            at = int32(at + batch)
+        flush(runs, sums, place)
+
+    @device
+    def add_slabs(
+        values: Varied, d: int, start: int, slabs: int, weights: Operand, sums: Sums, rows: Any, labels: Any, count: int
+    ) -> None:
+        """Each team walks a stretch of the entries, for one slab of the columns from `start` on."""
+        stretch = min(count * slabs // _TEAMS + 1, _LONGEST_RUN)
+        for task in range(cuda.threadIdx.x >> 3, (count + stretch - 1) // stretch * slabs, _TEAMS):
+            first, column = task // slabs * stretch, start + task % slabs * width * PARTS + part()
+            if column <= d:
+                add(values, d, column, weights, sums, rows, labels, first, min(first + stretch, count))
+
+    return add_slabs
+
+
+_add_wide_slabs, _add_narrow_slabs = _adder(_WIDE // PARTS, 3), _adder(1, 8)
 
 
 def move(
@@ -161,24 +199,21 @@ def move(
 ) -> None:
     """Take each listed row out of sum labels[before] and into labels[after]. Rows that are not listed are only added.
 
-    A block sorts a chunk of entries by slot. Then each team walks a stretch of them, for eight columns.
+    A block first sorts a chunk of entries by slot, which makes the runs long.
     """
     buckets = cuda.shared.array(_HISTOGRAM, np.int32)
-    rows, slots = cuda.shared.array(SEGMENT, np.int32), cuda.shared.array(SEGMENT, np.int32)
+    rows, sorted_labels = cuda.shared.array(SEGMENT, np.int32), cuda.shared.array(SEGMENT, np.int32)
     listed = int64(movers.n < 0)
-    entries, slabs = size(movers) << listed, d // PARTS + 1
+    entries = size(movers) << listed
     chunk = min(entries // cuda.gridDim.x + _TEAMS & -_TEAMS, SEGMENT)
     first = cuda.blockIdx.x * chunk
     while first < entries:
-        count = _sort(first, min(first + chunk, entries), movers, before, after, buckets, rows, slots)
+        count = _sort(first, min(first + chunk, entries), movers, before, after, labels, buckets, rows, sorted_labels)
         if count and cuda.threadIdx.x == 0:
             add_to(counters, MOVED, int64(count >> listed))
             add_to(counters, ACCUMULATED, int64(count))
-        stretch = min(count * slabs // _TEAMS + _BATCH & -_BATCH, _LONGEST_RUN)
-        for task in range(cuda.threadIdx.x >> 3, (count + stretch - 1) // stretch * slabs, _TEAMS):
-            start, column = task // slabs * stretch, task % slabs * PARTS + part()
-            if column <= d:
-                _add_column(values, d, column, weights, labels, sums, rows, slots, start, min(start + stretch, count))
+        _add_wide_slabs(values, d, 0, d // _WIDE, weights, sums, rows, sorted_labels, count)
+        _add_narrow_slabs(values, d, d & -_WIDE, d % _WIDE // PARTS + 1, weights, sums, rows, sorted_labels, count)
         first += cuda.gridDim.x * chunk
 
 
@@ -192,7 +227,8 @@ def add_terms(terms: F64, labels: I32, n: int, k: int, copies: int, lowest: int,
         if own != place or word != top:
             _flush(run, sums, place, top)
             run, place, top = (_NO_UNITS, _NO_UNITS, _NO_UNITS), own, word
-        run = _extend(run, term, _splitters(sums, top), sums, place, top)
+        high, middle, rest = _split_high(term, _splitters(sums, top))
+        run = run[0] + high, run[1] + middle, run[2] + _split_low(rest, _splitters(sums, top), sums, place, top)
         at += thread_count()
     _flush(run, sums, place, top)
 

@@ -18,7 +18,7 @@ from gpukm.backends.cpu import CpuBackend
 from gpukm.backends.cuda import CudaBackend, arrays, device
 from gpukm.backends.seam import Backend, Measure
 from gpukm.dataset import Dataset
-from gpukm.lloyd import lloyd
+from gpukm.lloyd import Run, converge, lloyd
 from gpukm.partition import Partition
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
@@ -32,6 +32,7 @@ _TRIALS = [
     # Rows, columns, centres, dtype, cosine. Between them they reach every kernel that a fit can.
     (700, 3, 40, "float32", False),
     (500, 21, 9, "uint8", False),
+    (300, 40, 33, "float32", False),
     (400, 70, 70, "float64", True),
     (900, 40, 520, "float32", False),
 ]
@@ -98,7 +99,8 @@ def _trial_results(backend: Backend, carry: Callable[[Array], Array]) -> list[ob
         table = np.tile([[1.0], [0.0], [0.7], [-1.0], [1.5]], d) if cosine else None
         data = Dataset(source, Space.of(values.dtype, "cosine" if cosine else "euclidean", table), k, backend)
         partition = Partition(data, (kmeans_plus_plus if k < 100 else random_partition)(data, k, stream, quiet))
-        results += [shifts.tobytes() for shifts in lloyd(partition, 3)]
+        results += [shifts.tobytes() for shifts in lloyd(partition, 2)]
+        list(converge({Run(partition.centres): partition}, 2, 0, watched=backend.name == "cpu"))
         points = backend.convert(carry(values[:9]), data.space)
         found = [partition.centres, partition.all_labels(None), backend.distances(points, partition.centres)]
         results += [*(np.asarray(array).tobytes() for array in found), partition.sse(), backend.largest(points)]

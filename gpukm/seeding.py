@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from gpukm.backends.seam import Seeder
+from gpukm.backends.seam import MOST_CANDIDATES, SEEDS_TOGETHER, Seeder
 from gpukm.dataset import Dataset, collect
 from gpukm.progress import Progress
 from gpukm.randomness import Stream
 from gpukm.sampling import random_rows
 from gpukm.sources import Array, Source
 
-MOST_CANDIDATES, SEEDS_TOGETHER = 16, 32
 DENSITY_ROWS, DENSITY_VALUES, DENSITY_ROWS_A_CENTRE = 2048, 1 << 19, 16
 _DENSITY_BATCH = 64
 """Rows whose distances to the whole sample are held at once."""

@@ -17,6 +17,9 @@ from gpukm_kernels.scalar.metrics import Formula
 S = TypeVar("S")
 T = TypeVar("T")
 
+MOST_CANDIDATES, SEEDS_TOGETHER = 16, 32
+"""The most columns and rows of the lots that a seeder is given."""
+
 
 class Extent(NamedTuple):
     """Bounds on the magnitudes of some non-zero values."""
@@ -94,7 +97,7 @@ class Seeder(Protocol):
     """Each row's distance to the nearest of a growing set of seeds. Its product with the weight is the *potential*."""
 
     def draw(self, uniforms: Array) -> Array:
-        """A row for each of up to 16 uniform numbers, in proportion to potential, or no rows if none has any."""
+        """A row for each uniform number, in proportion to potential, or no rows if none has any."""
 
     def add_best(self, candidates: Array) -> int:
         """Add the candidate that removes the most potential, and return its index."""

@@ -14,6 +14,11 @@ from gpukm_kernels.cuda.records import Frame
 pytestmark = [pytest.mark.cuda, pytest.mark.usefixtures("cupy")]
 
 
+@pytest.fixture(autouse=True, params=[0, 1000], ids=["in groups", "in one kernel"])
+def _each_search(request, monkeypatch):
+    monkeypatch.setattr(plan, "COMPACT_CLUSTERS", request.param)
+
+
 def broken_bounds(X, centres, unit=None):
     """How many bounds and labels are wrong, over some passes as the centres wander."""
     gpu, (n, d), k = device.device(), X.shape, len(centres)

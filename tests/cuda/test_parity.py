@@ -7,8 +7,14 @@ from parity import assert_same_fit
 
 import gpukm
 from gpukm.backends import cuda
-from gpukm.backends.cuda import feed, plan
+from gpukm.backends.cpu import CpuBackend
+from gpukm.backends.cuda import device, feed, plan, tracker
+from gpukm.dataset import Dataset
+from gpukm.progress import Progress
+from gpukm.randomness import Stream
+from gpukm.seeding import kmeans_plus_plus
 from gpukm.settings import INITS
+from gpukm.sources import PLAIN, Source
 
 pytestmark = [
     pytest.mark.cuda,
@@ -81,7 +87,55 @@ def test_host_layouts(layout):
     assert_same_fit(X, given=generate.LAYOUTS[layout](X), n_clusters=4, init=X[:4], max_iter=2)
 
 
+@pytest.mark.parametrize(("d", "k"), [(3, 33), (17, 33), (33, 65), (128, 272), (128, 273), (65, 100)])
+@pytest.mark.parametrize("most", [0, 1000])
+def test_one_kernel_or_several(d, k, most, monkeypatch):
+    monkeypatch.setattr(plan, "COMPACT_CLUSTERS", most)
+    X = generate.mixture(333, d)
+    assert_same_fit(X, n_clusters=k, init=X[:k], max_iter=2)
+
+
+@pytest.mark.parametrize(
+    ("hardship", "d", "k", "options"),
+    [
+        ("plain", 2, 9, {"tol": 0}),
+        ("plain", 40, 7, {"tol": 1e-2}),
+        ("plain", 2, 20, {"max_iter": 5}),
+        ("duplicates", 3, 60, {}),
+        ("two offsets", 9, 70, {}),
+        ("near ties", 130, 40, {"tol": 0}),
+    ],
+)
+def test_updates_that_the_host_does_not_watch(hardship, d, k, options, small_blocks, monkeypatch):
+    monkeypatch.setattr(tracker, "BURST", 3)
+    rng, made, hurry = np.random.default_rng(0), [], tracker.CudaTracker.hurry
+    monkeypatch.setattr(tracker.CudaTracker, "hurry", lambda *given: made.append(hurry(*given)) or made[-1])
+    X = generate.HARDSHIPS[hardship](generate.mixture(500, d, dtype=np.float64), rng)
+    weights = rng.random(500) if d == 40 else None
+    cpu, gpu = (
+        gpukm.KMeans(k, init=X[:k], backend=backend, **options).fit(X, sample_weight=weights)
+        for backend in ("cpu", "cuda")
+    )
+    assert (gpu.inertia_, gpu.n_iter_, gpu.converged_) == (cpu.inertia_, cpu.n_iter_, cpu.converged_)
+    np.testing.assert_array_equal(gpu.cluster_centers_, cpu.cluster_centers_)
+    np.testing.assert_array_equal(gpu.labels_, cpu.labels_)
+    assert any(made) or hardship != "plain"
+
+
+@pytest.mark.parametrize("blocks", [1, 45])
+def test_seeds_among_more_spans_than_a_warp_has_lanes(blocks, monkeypatch):
+    monkeypatch.setattr(plan, "BLOCK_ROWS", 9000 // blocks)
+    X = generate.mixture(9000, 2)
+    sources = (Dataset(Source(X), PLAIN, 4, backend) for backend in (CpuBackend(), cuda.CudaBackend(device.device())))
+    np.testing.assert_array_equal(*(kmeans_plus_plus(data, 4, Stream(0), Progress(False)) for data in sources))
+
+
+def test_seeding_ends_when_every_row_is_a_seed():
+    assert_same_fit(generate.mixture(5, 6).repeat(20, axis=0), n_clusters=40, refine=False, max_iter=2)
+
+
 def test_groups_of_several_tiles(monkeypatch):
+    monkeypatch.setattr(plan, "COMPACT_CLUSTERS", 0)
     monkeypatch.setattr(plan, "MOST_GROUPS", 2)
     for d in (3, 12):
         X = generate.HARDSHIPS["ties"](generate.mixture(400, d), None)
@@ -111,7 +165,7 @@ def test_streaming_host_data_that_does_not_fit(memory, metric, monkeypatch):
 @pytest.mark.parametrize("order", ["forward", 1, 2])
 def test_the_order_of_threads_changes_nothing(order, stand_in):
     stand_in.card.order = order
-    for d in (3, 40):
+    for d in (3, 40, 130):
         X = generate.mixture(700, d)
         assert_same_fit(X, n_clusters=70, init=X[:70], max_iter=3)
 

@@ -8,7 +8,7 @@ import workloads
 
 from gpukm import exchange
 from gpukm.backends.cpu import CpuBackend
-from gpukm.backends.cuda import CudaBackend, arrays, device
+from gpukm.backends.cuda import CudaBackend, arrays, device, plan
 from gpukm.dataset import Dataset
 from gpukm.lloyd import Run, converge, lloyd
 from gpukm.partition import Partition
@@ -39,7 +39,17 @@ def test_an_update_allocates_nothing_and_reads_back_one_small_record(d, dtype, m
         assert transfers == {"to host": 1, "bytes to host": 8 * (records.COUNTERS + 40)}
 
 
-def test_most_work_is_skipped_on_photo_patches():
+def test_the_host_waits_once_for_each_burst_of_updates(stand_in):
+    X = np.random.default_rng(0).standard_normal((2000, 2))
+    partition, run = partition_of(X, X[:20]), Run(X[:20])
+    stand_in.calls.clear()
+    list(converge({run: partition}, 2 * plan.BURST, 0))
+    assert (run.n_iter, stand_in.calls["steer"]) == (2 * plan.BURST, 2 * plan.BURST)
+    assert stand_in.calls["to host"] == 2 + 2  # With the count of updates, and the centres.
+
+
+def test_bounds_for_groups_skip_most_work_on_photo_patches(monkeypatch):
+    monkeypatch.setattr(plan, "COMPACT_CLUSTERS", 0)
     pytest.importorskip("skimage")
     rng, n, updates = np.random.default_rng(0), 20_000, 20
     X = workloads.windows(6, n, rng)

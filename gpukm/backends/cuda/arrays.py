@@ -23,9 +23,13 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     ) -> None:
         self.device, self.owner, self.ptr, self.shape, self.dtype = device, owner, ptr, shape, np.dtype(dtype)
         self.ndim, self.nbytes = len(shape), math.prod(shape) * self.dtype.itemsize
-        packed = tuple(math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(self.ndim))
+        packed: tuple[int, ...] = (self.dtype.itemsize,) * bool(shape)
+        for size in shape[:0:-1]:
+            packed = (size * packed[0], *packed)
         self.strides = strides or packed
-        self.contiguous = all(size == 1 or a == b for size, a, b in zip(shape, self.strides, packed, strict=True))
+        self.contiguous = self.strides == packed or all(
+            size == 1 or a == b for size, a, b in zip(shape, strides, packed, strict=True)
+        )
 
     def __len__(self) -> int:
         return self.shape[0]

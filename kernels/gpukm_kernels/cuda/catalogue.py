@@ -54,6 +54,7 @@ _PLAIN = {
     "measuring": ["minkowski"],
     "reducing": ["fold", "sum_down"],
     "peaks": ["direct_peak"],
+    "seeding": ["tally", "choose"],
     "bounds": ["prime", "sift", "conclude"],
     "sums": ["add_terms", "average"],
 }
@@ -87,6 +88,7 @@ VARIANTS = {
     },
     **{f"measure_{dtype}": Variant("measuring", f"measure_{dtype}", dtype, resident=2) for dtype in X_PANELS},
     "tensor_peak": Variant("peaks", "tensor_peak", oldest_chip=TENSOR_CHIP),
+    "draw": Variant("seeding", "draw", threads=32),
     "steer": Variant("steering", "steer", threads=32),
     "direct_search": Variant("compact", "direct_search", threads=COMPACT_THREADS[0]),
     **{

@@ -158,6 +158,27 @@ class Sums(NamedTuple):
     padded: int
 
 
+LOTTERY_SPAN = 256
+PEAK, TICKS, STEP, CHOSEN, LOTTERY_STATE = range(5)
+"""The bits of the greatest potential and of the ticks in a unit; the step's number; and its best candidate."""
+
+
+class Lottery(NamedTuple):
+    """The state of greedy k-means++."""
+
+    n: int
+    weights: F64
+    nearest: F64
+    totals: I64
+    """The potential of each `LOTTERY_SPAN` rows."""
+    picks: I64
+    gains: I64
+    """Both [candidates]."""
+    seeds: I64
+    """[steps]."""
+    state: I64
+
+
 PANEL = 64
 """Rows in a panel for measuring pairs. A thread block measures one panel of Y against `X_PANELS` of X."""
 X_PANELS = {"float32": 2, "float64": 1}

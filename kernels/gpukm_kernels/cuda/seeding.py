@@ -7,7 +7,7 @@ from numba_cuda_mlir import cuda
 from numba_cuda_mlir.types import float64, int64
 
 from gpukm_kernels.cuda.compiler import device
-from gpukm_kernels.cuda.primitives import add_to, double_bits, double_of, lanes_where, lowest_bit, next_address, product
+from gpukm_kernels.cuda.primitives import add_to, double_bits, double_of, lanes_where, lowest_bit, product, where
 from gpukm_kernels.cuda.records import CHOSEN, F64, LOTTERY_SPAN, PEAK, STEP, TICKS, Lottery, Varied
 from gpukm_kernels.cuda.reference import squared_distance
 from gpukm_kernels.cuda.threads import WARP, exact, part, raise_by_warp, team, team_count, thread, warp_has_work
@@ -81,17 +81,15 @@ def weigh(rows: Varied, n: int, d: int, first: int, candidates: F64, count: int,
     while warp_has_work(at, n):
         i = min(at, n - 1)
         nearest, weight = lottery.nearest[first + i], lottery.weights[first + i]
-        candidate = int64(0)
-        while candidate < count:
+        for candidate in range(count):
             gain = exact.gain(nearest, squared_distance(rows, i, candidates, candidate, d, WARP), weight, ticks)
             low += gain if at < n and candidate == part() else 0
             high += gain if at < n and candidate == part() + PARTS else 0
-            candidate = next_address(candidate, 1)
         at += team_count()
     for step in range(3, 5):
         low, high = low + cuda.shfl_xor_sync(WARP, low, 1 << step), high + cuda.shfl_xor_sync(WARP, high, 1 << step)
     if cuda.threadIdx.x & 31 < 2 * PARTS:
-        add_to(lottery.gains, cuda.threadIdx.x & 31, high if cuda.threadIdx.x & PARTS else low)
+        add_to(lottery.gains, cuda.threadIdx.x & 31, where(cuda.threadIdx.x & PARTS != 0, high, low))
 
 
 def choose(count: int, lottery: Lottery) -> None:

@@ -110,7 +110,9 @@ class Dataset:
     def as_centres(self, points: Array) -> Array:
         """Any points of the space, given unit length and rounded as centres are."""
         points, limit = self.host.convert(points, self.space.unscaled), np.finfo(self.space.dtype).max
-        return points.clip(-limit, limit).astype(self.space.dtype, copy=False).astype(np.float64, copy=False)
+        if points.dtype != np.float32:
+            points = points.clip(-limit, limit).astype(self.space.dtype, copy=False)
+        return points.astype(np.float64, copy=False)
 
     def given_centres(self, init: Any, k: int) -> Array:
         """A user's starting centres, in the data's own units, checked."""

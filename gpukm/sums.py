@@ -36,10 +36,7 @@ class Grid(NamedTuple):
 
     def floats(self, words: Array) -> Array:
         """Sums [k, words] of non-negative terms, within a few ulps and the same on every machine."""
-        total = np.zeros_like(words[:, 0], np.float64)
-        for word in np.flatnonzero(words.any(axis=0))[::-1].tolist():
-            total += words[:, word] * math.ldexp(1, self.units[word])
-        return total
+        return (words * (self.splitters / (1.5 * 2**52)))[:, ::-1].cumsum(axis=1)[:, -1].copy()
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,5 +1,6 @@
 """The one conversion step, from a user's rows to the few kinds of array that the kernels are compiled for."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -114,11 +115,11 @@ def padded(n: int, multiple: int) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < 512:
+    count = math.prod(shape)
+    if count < 128:
         return np.empty(shape, dtype)
-    buffer = np.empty(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % CACHE_LINE)
+    buffer = np.empty(count + CACHE_LINE, dtype)
+    return np.ndarray(shape, dtype, buffer, -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % CACHE_LINE)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> Array:

@@ -12,7 +12,7 @@ from gpukm_kernels.cpu.records import TILE, Frame
 FRAME_ROWS, FRAME_SHARE = 63, 32
 """The rows that the frame is fitted to, whose median lengthens a typical row by about 1%. Small data gives fewer: one
 in so many."""
-FARTHEST = 2.0**40
+FARTHEST, CACHED_VALUES = 2.0**40, 1 << 15
 SHELLS, GROUPS_A_SHELL, SHELL_COLUMNS = 4, 8, 8
 """Many groups are first parted by distance from the middle, which spares a quarter of the work on token embeddings."""
 
@@ -44,7 +44,10 @@ def slot_order(centres: Array, size: int) -> Array:
     groups, points = -(-k // size), np.zeros((k, padded(d, TILE)), np.float32)
     unit = np.abs(centres[:: -(-k // FRAME_ROWS)] - centres[0]).max() or 1
     with np.errstate(over="ignore"):
-        np.clip((centres - centres[0]) / unit, -FARTHEST, FARTHEST, out=points[:, :d])
+        for first in range(0, k, step := -(-CACHED_VALUES // d)):
+            points[first : first + step, :d] = ((centres[first : first + step] - centres[0]) / unit).clip(
+                -FARTHEST, FARTHEST
+            )
     cuts = np.array([0, groups])
     if groups >= SHELLS * GROUPS_A_SHELL and d > SHELL_COLUMNS:
         # In many dimensions the inner centres are near every row and drift little, and the outer ones are the opposite.

@@ -118,6 +118,11 @@ class CpuIndex:
         return blocks.convert(self._held_rows[: 0 if self._is_staged else self.n], self.space)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether `all_rows` and `all_codes` have every row."""
+        return bool(self.plan.task_rows) and not self._is_staged and len(self._coded) == len(self.blocks)
+
+    @property
     def _held_rows(self) -> Array:
         return self.source.values if self._copy is None else self._copy
 

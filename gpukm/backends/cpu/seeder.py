@@ -33,6 +33,7 @@ class CpuSeeder:
         self._hopes = np.empty(index.padded_rows, np.int16)
         self._hopeful = {block.start: np.empty(len(block.values) + TILE, np.int32) for block in index.blocks}
         self._book: Book | None = None
+        self._step_work = index.n * (index.d + ROW_OVERHEAD) * TILE
 
         def measure(block: Block) -> None:
             rows, own = blocks.convert(block.values, index.space), self._nearest[block.start : block.stop]
@@ -45,13 +46,19 @@ class CpuSeeder:
 
     def hurry(self, lots: Array) -> Array | None:
         index, lottery = self._index, self._lottery
-        if len(index.blocks) > 1 or len(lots) * index.n * (index.d + ROW_OVERHEAD) * TILE > BLOCK_WORK:
+        if len(lots) * self._step_work > BLOCK_WORK:
             return None
-        (block,), out = index.blocks, np.empty(len(lots), np.int64)
+        if len(index.blocks) == 1:
+            points, coded = blocks.convert(index.blocks[0].values, index.space), index.coded(index.blocks[0])
+        elif self._step_work < THREAD_WORK and index.is_whole:
+            points, coded = index.all_rows, index.all_codes
+        else:
+            return None
+        out = np.empty(len(lots), np.int64)
         contest = Book(np.empty((lots.shape[1], index.d)), index.frame, most_groups=1).for_seeding()
-        rows = blocks.convert(block.values, index.space), *index.coded(block), lottery.weights, self._nearest
+        rows = points, *coded, lottery.weights, self._nearest
         with index.scratch() as work:
-            scratch = self._hopes, self._hopeful[0], work.notes, lottery.totals
+            scratch = self._hopes, np.empty(index.n + TILE, np.int32), work.notes, lottery.totals
             return out[: seeding.hurry(*rows, lots, contest, scratch, out)]
 
     def add_best(self, candidates: Array) -> int:
@@ -82,7 +89,7 @@ class CpuSeeder:
             hopeful, hopes, nearest = listed[block.start]
             seeding.absorb(*blocks.pick(block.values, hopeful, index.space), hopeful, hopes, candidates, best, nearest)
 
-        threads = 1 + index.n * (index.d + ROW_OVERHEAD) * TILE // THREAD_WORK
+        threads = 1 + self._step_work // THREAD_WORK
         best = int(np.argmax(sum(index.each(weigh, threads))))
         index.each(absorb, threads)
         return best

@@ -143,7 +143,8 @@ class CudaIndex:
         state, full = (codes, codebook, bounds, work), BLOCKS_A_MULTIPROCESSOR * device.multiprocessors
         if codebook.groups == 1 and (compact := screen.compact(codebook.k)):
             arguments = n, int(fresh), int(first_pass), *state, doubts, movers
-            device.launch(compact[0], device.filling(compact[0], n), *arguments, shared_bytes=compact[1])
+            blocks = device.filling(compact[0], 4 * n)  # Few rows go faster in a quarter of the warps of more blocks.
+            device.launch(compact[0], blocks, *arguments, shared_bytes=compact[1])
         else:
             device.launch("sift", device.striding(n), n, int(fresh), codebook, bounds, work)
             segment = plan.segment_rows(n * codebook.groups, full)

@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import generate
@@ -148,15 +149,21 @@ def test_killed_at_random_moments_and_resumed_on_other_numbers_of_ranks(run, mpi
         0,
     )
     expected = json.loads(run(f"{command} whole --json")[1])
-    saves = set()
+    saves, checkpoint = set(), Path("out/checkpoint.npz")
+
+    def saved():
+        return checkpoint.read_bytes() if checkpoint.exists() else None
+
     while True:
         ranks = [*mpiexec, "-n", str(1 + kills % 3)]
         with subprocess.Popen(
             [*ranks, sys.executable, "-m", "gpukm", *command.split(), "out", "--checkpoint", "--mpi"],
             stdout=subprocess.DEVNULL,
         ) as job:
+            while kills % 2 and job.poll() is None and saved() in saves | {None}:
+                time.sleep(0.05)  # On a busy machine, starting may take longer than any of the waits below.
             try:
-                assert job.wait(rng.uniform(1, 3) if kills < 5 else 300) == 0
+                assert job.wait(rng.uniform(*((0, 0.5) if kills % 2 else (1, 3))) if kills < 5 else 300) == 0
                 break
             except subprocess.TimeoutExpired:
                 for process in psutil.Process(job.pid).children(recursive=True)[::-1]:
@@ -164,7 +171,7 @@ def test_killed_at_random_moments_and_resumed_on_other_numbers_of_ranks(run, mpi
                         process.kill()
                 job.kill()
                 kills += 1
-                saves.add(Path("out/checkpoint.npz").read_bytes() if Path("out/checkpoint.npz").exists() else None)
+                saves.add(saved())
     assert len(saves - {None}) >= 2
     assert json.loads(Path("out/summary.json").read_text())["centers"] == expected["centers"]
     assert Path("out/labels.npy").read_bytes() == Path("whole/labels.npy").read_bytes()

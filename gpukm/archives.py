@@ -4,18 +4,16 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 def write(file: BinaryIO, kind: str, version: int, fields: dict[str, Any], arrays: dict[str, Any]) -> None:
     np.savez(file, header=json.dumps({"format": kind, "version": version, **fields}, default=np.generic.item), **arrays)
 
 
-def read(
+def read[T](
     path: str | os.PathLike[str], noun: str, kinds: Mapping[str, tuple[int, Callable[[dict[str, Any], Any], T]]]
 ) -> T:
     """assemble(header, arrays), if the file is whole and of one of the kinds, each with (latest version, assemble)."""

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from gpukm.backends.seam import Backend, Extent, Index
 from gpukm.randomness import Stream
 from gpukm.sources import Array, Block, Source, Space
 
-T = TypeVar("T")
 Labeller = Callable[[Block], Array]
 
 
@@ -60,7 +59,7 @@ class Dataset:
             lowest = _exponent(least) + _exponent(min(*lightest, 1.0)) - 54
         self.grid = sums.covering(lowest, _exponent(most * self.heaviest) + 1, self.n)
 
-    def each(self, function: Callable[[Block], T]) -> list[T]:
+    def each[T](self, function: Callable[[Block], T]) -> list[T]:
         return self.index.each(function) if self.source.shape[0] else []
 
     def summed(self, words: Array) -> Array:

@@ -8,14 +8,12 @@ import contextlib
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from gpukm import resources
 from gpukm.reducers import Reducer
-
-T = TypeVar("T")
 
 _MOST_WORDS = 1 << 27
 """In one message, as older MPI libraries count in 32 bits."""
@@ -79,15 +77,15 @@ class Ranks(Reducer):
             self._comm.Allreduce(self._mpi.IN_PLACE, total.reshape(-1)[start : start + _MOST_WORDS])
         return total
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         self._ask(None)
         return self._comm.allgather(value)
 
-    def merge(self, value: T, join: Callable[[T, T], T]) -> T:
+    def merge[T](self, value: T, join: Callable[[T, T], T]) -> T:
         self._ask(None)
         return self._comm.allreduce(value, join)
 
-    def funnel(self, items: Iterable[T]) -> Iterator[T]:
+    def funnel[T](self, items: Iterable[T]) -> Iterator[T]:
         own = list(items)  # All the ranks work at once, and only the sending takes turns.
         for rank, count in enumerate(self.gather(len(own))):
             for at in range(count):

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from gpukm.backends.seam import Backend, Marker, Measure, Purpose, Search, Strip
 from gpukm.settings import BACKENDS, check_choice
 from gpukm.sources import PLAIN, Array, Block, Source, is_single
 from gpukm_kernels.scalar.metrics import AS_GIVEN, GREATEST, MAGNITUDE, QUOTIENT, SQUARE
-
-T = TypeVar("T")
 
 PASSES = 4
 """For judging a job's size: a pair's terms cost as much as this many passes of the K-means screen."""
@@ -90,7 +88,7 @@ class Pairs:
             return self.replaced(x, x)
         return self.replaced(x, self.y.values if columns is None else self.y.values[columns])
 
-    def run(self, work: Callable[[Backend], T], returned_bytes: int = 0, others: int | None = None) -> T:
+    def run[T](self, work: Callable[[Backend], T], returned_bytes: int = 0, others: int | None = None) -> T:
         """Do a job where the `backend=` argument asks, once the values have been checked.
 
         Each row meets so many `others`: by default, all those of the other set.

@@ -7,10 +7,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
-
-S = TypeVar("S")
-T = TypeVar("T")
+from typing import Any
 
 
 @functools.cache
@@ -22,7 +19,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def each(function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
+def each[S, T](function: Callable[[S], T], items: Sequence[S], threads: int) -> list[T]:
     """[function(item) for item in items]. An error, or Ctrl-C, is raised once the calls under way have ended."""
     if threads == 1 or len(items) == 1:
         return [function(item) for item in items]

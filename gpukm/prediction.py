@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from gpukm.backends.seam import Backend, Index
 from gpukm.dataset import Dataset, Labeller, collect
 from gpukm.model import Model
 from gpukm.sources import Array, Block, Source, Space, is_single
-
-T = TypeVar("T")
 
 
 class Predictor:
@@ -42,7 +39,7 @@ class Predictor:
         """Each row's label, unless those are known, and its distance to that centre. Both are on the host."""
         return self._run(functools.partial(self._assignments, known=labels), Source(rows))
 
-    def _run(self, job: Callable[[Backend, Source], T], source: Source) -> T:
+    def _run[T](self, job: Callable[[Backend, Source], T], source: Source) -> T:
         k, d = self._centres.shape
         if source.shape[1] != d:
             raise ValueError(f"X has {source.shape[1]} columns, but the model was fitted on {d}")

@@ -3,9 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import NamedTuple, TypeVar
-
-T = TypeVar("T")
+from typing import NamedTuple
 
 must_stop: ContextVar[Callable[[], bool]] = ContextVar("gpukm.must_stop", default=bool)
 
@@ -18,7 +16,7 @@ class Progress(NamedTuple):
     shown: bool
     prefix: str = ""
 
-    def steps(self, phase: str, steps: Iterable[T], total: int | None = None) -> Iterator[T]:
+    def steps[T](self, phase: str, steps: Iterable[T], total: int | None = None) -> Iterator[T]:
         """Pass the steps through, until the job must stop. They are work that a checkpoint does not keep."""
         asked = must_stop.get()
         for step in self.counted(phase, steps, total):
@@ -26,7 +24,7 @@ class Progress(NamedTuple):
                 raise Stopped(f"stopped while {phase}")
             yield step
 
-    def counted(self, phase: str, steps: Iterable[T], total: int | None = None) -> Iterable[T]:
+    def counted[T](self, phase: str, steps: Iterable[T], total: int | None = None) -> Iterable[T]:
         """Pass the steps through, counting them on standard error if progress is shown."""
         if not self.shown:
             return steps

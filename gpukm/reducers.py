@@ -2,9 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Reducer:
@@ -16,15 +14,15 @@ class Reducer:
         """The sum of every process's int64 array."""
         return words
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's small value, in order."""
         return [value]
 
-    def merge(self, value: T, join: Callable[[T, T], T]) -> T:
+    def merge[T](self, value: T, join: Callable[[T, T], T]) -> T:
         """Every process's value, joined two at a time."""
         return value
 
-    def funnel(self, items: Iterable[T]) -> Iterator[T]:
+    def funnel[T](self, items: Iterable[T]) -> Iterator[T]:
         """In the first process, every process's items in order. In the others, nothing."""
         return iter(items)
 

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gpukm import readiness, resources
 from gpukm.backends.budget import TooLittleMemory
@@ -13,8 +13,6 @@ from gpukm.backends.cuda.device import DeviceFull, any_opened
 from gpukm.backends.seam import Backend
 from gpukm.sources import Source
 from gpukm.sparse import SparseRows
-
-T = TypeVar("T")
 
 CPU_PRODUCTS_A_SECOND = 2e11
 """For each thread, with a row's overhead counted as 24 columns: the middle of the benchmark's workloads."""
@@ -32,7 +30,7 @@ class Job(NamedTuple):
     """The size of a result that must come back to the host."""
 
 
-def run(name: str, source: Source, job: Job, work: Callable[[Backend, Source], T]) -> T:
+def run[T](name: str, source: Source, job: Job, work: Callable[[Backend, Source], T]) -> T:
     """Do the work where a `backend=` argument asks. It may be begun more than once, if a device's memory runs out."""
     backend, placed = place(name, source, job)
     alone = source.reducer.size == 1  # One rank cannot begin again while the others go on.

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gpukm.lazy import LazyRows
 from gpukm.reducers import ALONE, Reducer
 from gpukm.sparse import SparseRows
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array, or a backend's own."""
 
 

@@ -5,13 +5,11 @@ import math
 import queue
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukm.sources import Array
-
-T = TypeVar("T")
 
 LOWEST_UNIT, HIGHEST_UNIT = -1074, 970
 """The exponents of the finest and coarsest word for which float64 has a splitter."""
@@ -78,7 +76,7 @@ class Tally:
         for copy in self._copies:
             self._free.put(copy)
 
-    def add(self, adder: Callable[..., T], *args: Any) -> T:
+    def add[T](self, adder: Callable[..., T], *args: Any) -> T:
         """Call adder(*args, words) with words that no other thread is adding into."""
         words = self._free.get()
         try:

@@ -156,7 +156,7 @@ SAVED = {
     "title": "Customers in March\n\n" + _lines(),
     "padded title": "Customers,,,,,\n,,,,,\n" + _lines(),
     "no last line end": _lines().rstrip(),
-    "trailing delimiter": _lines(lineterminator=",\n"),
+    "trailing delimiter": _lines().replace("\n", ",\n"),
     "empty column": _lines(TABLE.assign(notes="")),
     "no quotes": _lines(TABLE.assign(name="Zoë", notes=""), sep=";", decimal=",", lineterminator="\r\n"),
     "other delimiters in text": _lines(TABLE.assign(name="x|y;z")),

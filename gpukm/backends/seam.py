@@ -8,14 +8,11 @@ and `np.asarray` brings one to the host. Everything about centres is small, and 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol
 
 from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.scalar.metrics import Formula
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 MOST_CANDIDATES, SEEDS_TOGETHER = 16, 32
 """The most columns and rows of the lots that a seeder is given."""
@@ -114,7 +111,7 @@ class Index(Protocol):
     held: int
     """The bytes that it keeps between passes, under the memory limit."""
 
-    def each(self, function: Callable[[Block], T]) -> list[T]:
+    def each[T](self, function: Callable[[Block], T]) -> list[T]:
         """Apply a function to every block, perhaps to several at once."""
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -178,7 +175,7 @@ class Backend(Protocol):
     chunk_values: int
     """How many to put through several operations together."""
 
-    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
+    def run[T](self, job: Callable[[], T], repeatable: bool = True) -> T:
         """Do a job that uses this backend. If memory runs out, a repeatable one is begun again in smaller blocks."""
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> Index:
@@ -196,7 +193,7 @@ class Backend(Protocol):
     def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
         """For n rows against m, within the memory allowed."""
 
-    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    def each[S, T](self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
         """Apply a function to every item, perhaps to several at once."""
 
     def strip(self, values: Array, measure: Measure) -> Strip: ...

@@ -1,7 +1,7 @@
 """The CPU backend: NumPy arrays, and serial Numba kernels on a pool of threads."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from gpukm_kernels.cpu import algebra, baskets, draws, packing, reference, silho
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.scalar.exact import PARTS
 
-S = TypeVar("S")
-T = TypeVar("T")
-
 DIVIDED_TOGETHER = 1 << 16
 
 
@@ -36,7 +33,7 @@ class CpuBackend:
     def __init__(self) -> None:
         self.threads = resources.thread_count()
 
-    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
+    def run[T](self, job: Callable[[], T], repeatable: bool = True) -> T:
         return job()
 
     def index(self, source: Source, space: Space, k: int, reserved: int = 0) -> CpuIndex:
@@ -55,7 +52,7 @@ class CpuBackend:
     def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
         return strips.tiling(n, m, measure, purpose, self.threads)
 
-    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    def each[S, T](self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
         return pool.each(function, items, self.threads)
 
     def strip(self, values: Array, measure: Measure) -> strips.CpuStrip:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from gpukm_kernels.cpu.scan import LANES, SPARE
 from gpukm_kernels.cpu.screen import NOTE_FIELDS, NOTE_LENGTH, screen
 from gpukm_kernels.cpu.staging import Stage
 from gpukm_kernels.cpu.verify import verify
-
-T = TypeVar("T")
 
 UNCODED_ROWS = 8
 """So few do not repay coding the centres."""
@@ -72,7 +70,7 @@ class CpuIndex:
     def frame(self) -> Frame:
         return frame_around(self.source, self.space)
 
-    def each(self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
+    def each[T](self, function: Callable[[Block], T], most_threads: int = 1 << 30) -> list[T]:
         def reading_once(block: Block) -> T:
             return function(
                 block._replace(values=block.values.read_once()) if isinstance(block.values, LazyRows) else block

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from gpukm.sums import Grid, Tally
 from gpukm_kernels.cpu import sparse
 from gpukm_kernels.cpu.records import TILE
 from gpukm_kernels.scalar.exact import PARTS
-
-T = TypeVar("T")
 
 BLOCK_VALUES = 1 << 19
 """About the most entries in a block, and the most distances from its rows."""
@@ -106,7 +104,7 @@ class _Index:
         self._threads = max(1, min(backend.threads, 8 * self.n * width * k // plan.THREAD_WORK))
         self.blocks = source.blocks(max(1, min(plan.BLOCK_ROWS, values // width, -(-self.n // self._threads))))
 
-    def each(self, function: Callable[[Block], T]) -> list[T]:
+    def each[T](self, function: Callable[[Block], T]) -> list[T]:
         return pool.each(function, self.blocks, self._threads)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:

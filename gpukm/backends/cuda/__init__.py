@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from gpukm.sources import Array, Block, Source, Space
 from gpukm.sums import Grid, Tally
 from gpukm_kernels.cuda.records import COUNTERS
 from gpukm_kernels.scalar.exact import PARTS
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 USABLE_SHARE, SHRINKING = 0.9, 0.75
 """A plan uses this share of the device's memory, and at most this share of the last plan's after running out."""
@@ -52,7 +49,7 @@ class CudaBackend:
         self._has_planned = True
         return self._usable
 
-    def run(self, job: Callable[[], T], repeatable: bool = True) -> T:
+    def run[T](self, job: Callable[[], T], repeatable: bool = True) -> T:
         shortage = ""
         with self.device.current():
             if not repeatable:
@@ -94,7 +91,7 @@ class CudaBackend:
     def tiling(self, n: int, m: int, measure: Measure, purpose: Purpose) -> Tiling:
         return strips.tiling(n, m, measure, self._budget())
 
-    def each(self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
+    def each[S, T](self, function: Callable[[S], T], items: Sequence[S]) -> list[T]:
         return [function(item) for item in items]
 
     def strip(self, values: Array, measure: Measure) -> strips.CudaStrip:

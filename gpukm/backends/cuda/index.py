@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,8 +31,6 @@ from gpukm_kernels.cuda.records import (
 )
 from gpukm_kernels.scalar.exact import PARTS
 
-T = TypeVar("T")
-
 
 class CudaIndex:
     """See `gpukm.backends.seam.Index`."""
@@ -54,7 +52,7 @@ class CudaIndex:
         self._code_room = self.plan.code_room
         self._converted: DeviceArray | None = None
 
-    def each(self, function: Callable[[Block], T]) -> list[T]:
+    def each[T](self, function: Callable[[Block], T]) -> list[T]:
         with contextlib.closing(cast(Generator[Block], iter(self._feed))) as blocks:
             return [function(block) for block in blocks]
 

@@ -4,13 +4,13 @@ import importlib
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 
 from gpukm_kernels.cpu.cache import KernelCache
 
-Array: TypeAlias = Any
+type Array = Any
 """A C-contiguous array, whose dtype and shape each kernel states."""
 
 # Kernels allocate nothing, so they need no reference counts, whose atomics threads would fight over.

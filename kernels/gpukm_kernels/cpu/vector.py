@@ -8,7 +8,7 @@ Integer lanes are signed. This module also supplies the primitives that `scalar/
 
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,9 +19,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from gpukm_kernels.cpu.compiler import inline
 from gpukm_kernels.scalar.primitives import greater, lesser, product
 
-Vec: TypeAlias = Any
+type Vec = Any
 """A vector, as kernels see it."""
-Lowered: TypeAlias = Any
+type Lowered = Any
 """What an intrinsic's typing function returns: a signature and the function that emits its code."""
 
 I32 = ir.IntType(32)

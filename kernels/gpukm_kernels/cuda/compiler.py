@@ -36,7 +36,7 @@ def _type_of(annotation: Any, dtype: str) -> Any:
         return types.int64 if annotation is int else types.float64
     if hasattr(annotation, "_fields"):
         return NamedTuple([_type_of(field, dtype) for field in annotation.__annotations__.values()], annotation)
-    (target,) = annotation.__metadata__
+    (target,) = annotation.__value__.__metadata__
     return (
         types.int64 if target == "address" else types.CPointer(getattr(types, dtype if target == "varied" else target))
     )

@@ -43,7 +43,7 @@ def _score_tile(row: int, slot: int, codes: Codes, book: Codebook, scores: Any) 
 @unrolling
 def least_keys(row: int, group: int, tiles: int, codes: Codes, book: Codebook) -> tuple[int, int]:
     scores, score_bits = cuda.local.array(DIRECT_TILE, np.float32), int32(-1 << book.group_bits)
-    first, second, place = NO_KEY, NO_KEY, int32(0)
+    first, second, place = int32(NO_KEY), int32(NO_KEY), int32(0)
     while place < int32(tiles * DIRECT_TILE):
         _score_tile(row, int32((group << book.group_bits) + place), codes, book, scores)
         least, next_least = NO_KEY, NO_KEY

@@ -4,15 +4,15 @@ Every field is 64 bits: an `int`, a `float`, or a pointer whose alias names what
 its fields in order. Frames, codes, slots and groups are the ideas that `cpu/records.py` describes.
 """
 
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
-I32: TypeAlias = Annotated[Any, "int32"]
-I64: TypeAlias = Annotated[Any, "int64"]
-F32: TypeAlias = Annotated[Any, "float32"]
-F64: TypeAlias = Annotated[Any, "float64"]
-Varied: TypeAlias = Annotated[Any, "varied"]
+type I32 = Annotated[Any, "int32"]
+type I64 = Annotated[Any, "int64"]
+type F32 = Annotated[Any, "float32"]
+type F64 = Annotated[Any, "float64"]
+type Varied = Annotated[Any, "varied"]
 """A pointer to the dtype that names the kernel's variant."""
-Address: TypeAlias = Annotated[Any, "address"]
+type Address = Annotated[Any, "address"]
 """A pointer that the kernel handles as an integer, in inline PTX."""
 
 THREADS = 256

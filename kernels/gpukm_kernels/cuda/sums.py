@@ -4,7 +4,7 @@ Integer atomics commute, so their order changes no bit. They are slow on a busy 
 of terms in registers, in the three highest words that they reach, and makes one atomic for each word of a run.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba_cuda_mlir import cuda
@@ -45,7 +45,7 @@ _BUCKETS, _WIDE, _LONGEST_RUN = 1024, 4 * PARTS, 64
 _TEAMS, _HISTOGRAM = THREADS // PARTS, _BUCKETS + 1
 _NO_UNITS = np.int64(0)
 
-Run: TypeAlias = tuple[int, int, int]
+type Run = tuple[int, int, int]
 """Units of a word and of the two below it."""
 
 

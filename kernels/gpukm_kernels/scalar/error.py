@@ -1,7 +1,6 @@
 """The screen's error bound: what a score proves about a true distance. `docs/how-it-works.md` derives it."""
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 
@@ -24,7 +23,7 @@ CANCELLATION, RELATIVE = 3.2 * 2.0**-21, 2.0**-19
 """What float32 rounding does to an expanded score: a share of the row's squared length, and of the distance."""
 _ZERO, _ONE, _UP, _LENGTH, _TRUSTED, _INFINITY = np.array([0, 1, UP, CODE_LENGTH, TRUSTED, np.inf], np.float32)
 
-Slack: TypeAlias = tuple[float, float, float, float, float]
+type Slack = tuple[float, float, float, float, float]
 """Bounds on each source of error, for one block of rows and one set of centres:
 
 - cancellation: on rounding in a score, for each unit of the row's squared scale.

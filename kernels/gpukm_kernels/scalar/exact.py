@@ -7,8 +7,6 @@ sums are associative, and taking a term out restores every bit.
 Sums of rows are int64 [k][words][padded], where column d holds the weight.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from gpukm_kernels.scalar.primitives import Lane, double_bits, fma, magnitude, product, to_double, to_single, where
@@ -16,7 +14,7 @@ from gpukm_kernels.scalar.primitives import Lane, double_bits, fma, magnitude, p
 PARTS = 8
 """Partial sums in a reference distance, where column j goes to sum j mod 8. Sums of rows are padded to it too."""
 
-Estimate: TypeAlias = tuple[Lane, Lane, Lane]
+type Estimate = tuple[Lane, Lane, Lane]
 """(high, low, slop): a sum is within `slop` of high + low."""
 
 

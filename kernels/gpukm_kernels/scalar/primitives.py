@@ -1,8 +1,8 @@
 """What each target supplies to the shared logic. These have no bodies: `bind` puts the target's in their place."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-Lane: TypeAlias = Any
+type Lane = Any
 """A number, or a vector of them that is worked on lane by lane."""
 
 

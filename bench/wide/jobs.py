@@ -4,6 +4,7 @@ A job says which shapes the slowest peer can finish in a few seconds. For one of
 contender. A name that begins with ~ is approximate, and is shown but not compared.
 """
 
+import importlib.util
 import pickle
 import subprocess
 import sys
@@ -20,7 +21,6 @@ import sklearn.decomposition
 import sklearn.manifold
 import sklearn.metrics
 import sklearnex.cluster
-import superkmeans
 from mlxtend import frequent_patterns
 from PIL import Image
 from scipy.spatial.distance import cdist
@@ -28,6 +28,7 @@ from scipy.spatial.distance import cdist
 import gpukm
 
 UPDATES = 10
+HAS_SUPERKMEANS = importlib.util.find_spec("superkmeans")
 JOBS = {}
 PEERS = {"scikit-learn": sklearn.cluster, "intelex": sklearnex.cluster}
 
@@ -52,6 +53,8 @@ def by_module(shape, run, peers):
 
 def updates(s):
     def approximate():
+        import superkmeans
+
         options = {"hierarchical": False, "iters": UPDATES, "sampling_fraction": 1.0, "max_points_per_cluster": s.n}
         return superkmeans.SuperKMeans(s.k, s.d, **options, early_termination=False).train(singles(s))
 
@@ -59,7 +62,7 @@ def updates(s):
         return module.KMeans(s.k, init=s.centres, n_init=1, max_iter=UPDATES, tol=0).fit(X).cluster_centers_
 
     others = {"faiss": lambda: contenders.LLOYD["faiss"](singles(s), s.centres, UPDATES)[0]}
-    return by_module(s, run, PEERS) | others | ({"~superkmeans": approximate} if s.d >= 64 else {})
+    return by_module(s, run, PEERS) | others | ({"~superkmeans": approximate} if s.d >= 64 and HAS_SUPERKMEANS else {})
 
 
 job("updates", lambda s: s.work < 2e10)(updates)

@@ -1,5 +1,6 @@
 """Moving vectors to and from C-contiguous arrays. Indices are flat, 64-bit and unchecked."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpukm_kernels.cpu.compiler import Array, inline
+from gpukm_kernels.cpu.isa import HAS_MASKS
 from gpukm_kernels.cpu.vector import (
     I32,
     Lowered,
@@ -26,6 +28,10 @@ from gpukm_kernels.cpu.vector import (
 CACHE_LINE = 64
 
 
+def _write(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
 @primitive
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Lowered:
     vector = Vector(array.dtype, lanes.literal_value)
@@ -39,8 +45,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Lowered:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = address(context, builder, array, args[0], args[1])
-        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
+        _write(builder, address(context, builder, array, args[0], args[1]), args[2])
 
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
@@ -77,31 +82,66 @@ def store_rows(_: Any, array: Any, index: Any, stride: Any, matrix: Any, lanes: 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = address(context, builder, array, args[0], args[1])
         for first in range(0, matrix.lanes, lanes.literal_value):
-            row = shuffle(builder, args[3], args[3], range(first, first + lanes.literal_value))
-            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
+            _write(builder, pointer, shuffle(builder, args[3], args[3], range(first, first + lanes.literal_value)))
             pointer = builder.gep(pointer, [args[2]])
 
     return (types.void(array, types.intp, types.intp, matrix, lanes), emit) if matrix.dtype == array.dtype else None
 
 
-def _first_lanes(builder: Any, index: Any, end: Any, lanes: int) -> Any:
-    count = broadcast(builder, builder.trunc(builder.sub(end, index), I32), lanes)
-    return builder.icmp_signed("<", ir.Constant(count.type, list(range(lanes))), count)
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    counts = broadcast(builder, builder.trunc(count, I32), lanes)
+    return builder.icmp_signed("<", ir.Constant(counts.type, list(range(lanes))), counts)
+
+
+def _either(builder: Any, condition: Any, usual: Callable[[], Any], other: Callable[[], Any]) -> Any:
+    """The value of one branch or the other."""
+    found = []
+    with builder.if_else(condition, likely=True) as branches:
+        for branch, emit in zip(branches, (usual, other), strict=True):
+            with branch:
+                found.append((emit(), builder.block))
+    result = builder.phi(found[0][0].type)
+    for value, block in found:
+        result.add_incoming(value, block)
+    return result
 
 
 @primitive
 def load_until(_: Any, array: Any, index: Any, end: Any, lanes: Any) -> Lowered:
-    """Load the elements before index `end`, which is under 2³¹ away. The other lanes are zero, and are not read."""
+    """Load the elements before index `end`, which is under 2³¹ away. The other lanes are zero."""
     vector = Vector(array.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zeros = ir.Constant(context.get_value_type(vector), None)
-        pointer = address(context, builder, array, args[0], args[1])
-        name = f"llvm.masked.load.v{vector.lanes}{zeros.type.element.intrinsic_name}.p0"
-        mask = _first_lanes(builder, args[1], args[2], vector.lanes)
-        return call(builder, name, zeros.type, pointer, I32(1), mask, zeros)
+        zeros, width = ir.Constant(context.get_value_type(vector), None), cgutils.intp_t(vector.lanes)
+        pointer, count = address(context, builder, array, args[0], args[1]), builder.sub(args[2], args[1])
+
+        def masked() -> Any:
+            name = f"llvm.masked.load.v{vector.lanes}{zeros.type.element.intrinsic_name}.p0"
+            return call(builder, name, zeros.type, pointer, I32(1), _first_lanes(builder, count, vector.lanes), zeros)
+
+        def whole() -> Any:
+            return read(builder, pointer, zeros.type)
+
+        def cleared() -> Any:
+            return builder.select(_first_lanes(builder, count, vector.lanes), whole(), zeros)
+
+        def part() -> Any:
+            left = builder.sub(context.make_array(array)(context, builder, args[0]).nitems, args[1])
+            return _either(builder, builder.icmp_signed(">=", left, width), cleared, masked)
+
+        return masked() if HAS_MASKS else _either(builder, builder.icmp_signed(">=", count, width), whole, part)
 
     return vector(array, types.intp, types.intp, lanes), emit
+
+
+def _write_by_halves(builder: Any, pointer: Any, value: Any, count: Any) -> None:
+    """The first `count` lanes, which are fewer than all: a half, a quarter and so on, as its bits say."""
+    while half := value.type.count // 2:
+        low, high = (shuffle(builder, value, value, range(first, first + half)) for first in (0, half))
+        taken = builder.and_(count, count.type(half))
+        with builder.if_then(is_taken := builder.icmp_signed("!=", taken, count.type(0))):
+            _write(builder, pointer, low)
+        pointer, value = builder.gep(pointer, [taken]), builder.select(is_taken, high, low)
 
 
 @intrinsic
@@ -109,10 +149,16 @@ def store_until(_: Any, array: Any, index: Any, end: Any, vector: Any) -> Lowere
     """Store only the lanes that land before index `end`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = address(context, builder, array, args[0], args[1])
-        name = f"llvm.masked.store.v{vector.lanes}{args[3].type.element.intrinsic_name}.p0"
-        mask = _first_lanes(builder, args[1], args[2], vector.lanes)
-        call(builder, name, ir.VoidType(), args[3], pointer, I32(1), mask)
+        pointer, count = address(context, builder, array, args[0], args[1]), builder.sub(args[2], args[1])
+        if HAS_MASKS:
+            name = f"llvm.masked.store.v{vector.lanes}{args[3].type.element.intrinsic_name}.p0"
+            call(builder, name, ir.VoidType(), args[3], pointer, I32(1), _first_lanes(builder, count, vector.lanes))
+            return
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes)), likely=True) as (whole, part):
+            with whole:
+                _write(builder, pointer, args[3])
+            with part, builder.if_then(builder.icmp_signed(">", count, count.type(0))):
+                _write_by_halves(builder, pointer, args[3], count)
 
     return (types.void(array, types.intp, types.intp, vector), emit) if vector.dtype == array.dtype else None
 

@@ -49,6 +49,13 @@ def test_bounds_hold(hardship, d):
     assert_bounds_hold(X, wander(X[:70], rng))
 
 
+@pytest.mark.parametrize("d", [5, 15, 16, 17, 70])
+@pytest.mark.parametrize("k", [1, 2, 7, 18, 67])
+def test_bounds_hold_with_few_centres_in_the_last_group(k, d):
+    X = generate.mixture(203, d, seed=d, dtype=np.float64)
+    assert_bounds_hold(X, wander(X[:k], np.random.default_rng(k)))
+
+
 @pytest.mark.parametrize("d", [2, 4, 16, 256])
 def test_bounds_hold_when_every_rounding_points_the_same_way(d):
     """Rows and centres lie along the diagonal or an axis, where the triangle inequality is an equality."""

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.cpu.blocks import aligned, counting, frozen, padded, panels
+from gpukm.backends.cpu.blocks import aligned, aligned_zeros, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
 from gpukm_kernels.cpu import coding, lloyd, seeding
+from gpukm_kernels.cpu.isa import SCANS_ALONG
 from gpukm_kernels.cpu.records import MOST_PAIRS, NARROW, TILE, TOGETHER, Bounds, Codebook, Codes, Frame, Packed
 from gpukm_kernels.cpu.staging import Stage
 from gpukm_kernels.cpu.tile import DEPTH
@@ -26,6 +27,12 @@ PACKED_BYTES = 8
 
 def code_width(d: int) -> int:
     return max(NARROW, padded(d, max(2, DEPTH)))
+
+
+def is_along(centres: int, d: int) -> bool:
+    """Whether a group of so many costs fewer AVX2 instructions with columns in the lanes than with centres."""
+    width = code_width(d)
+    return SCANS_ALONG and centres * (padded(width, TILE) // 8 + 4) < -(-centres // TILE) * (2 * width + 14) + 12
 
 
 def code_bytes(d: int) -> int:
@@ -63,11 +70,13 @@ class Book:
         k, d = centres.shape
         tiles = padded(k, TILE) // TILE
         size = group_size(k, TILE, most_groups)
+        last = (k - 1) % size + 1
         self.frame, self.centres = frame, centres
         is_across = d <= 2 * MOST_PAIRS and min(k, size) >= ACROSS_SHARE * d
         self.codebook = Codebook(
             tiles=aligned((tiles, code_width(d) * TILE), np.int16),
             pairs=np.zeros((tiles * TILE // TOGETHER, -(-d // 2) * is_across, TOGETHER), np.int32),
+            lines=aligned_zeros((last * is_along(last, d), padded(code_width(d), TILE)), np.int16),
             scale=np.zeros(tiles * TILE, np.float32),
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),

@@ -218,6 +218,9 @@ def arrange(codes: Codes, centres: Array, previous: Array, unit: float, book: Co
         for pair in range(book.pairs.shape[1]):
             low, high = codes.values[label, 2 * pair], codes.values[label, 2 * pair + 1]
             book.pairs[slot // TOGETHER, pair, slot % TOGETHER] = high << 16 | low & 0xFFFF
+        line = slot - len(book.labels) + len(book.lines)
+        for column in range(width if line >= 0 else 0):
+            book.lines[line, column] = codes.values[label, column]
         book.scale[slot], book.norm[slot] = -2 * codes.scale[label], codes.norm[label]
         largest = max(largest, codes.scale[label])
         book.drift[slot] = error.reference_at_most(squared_distance(centres, label, previous, label), unit)

@@ -6,6 +6,7 @@ from gpukm_kernels.cpu.compiler import Array, inline, kernel
 from gpukm_kernels.cpu.isa import READS_HALVES
 from gpukm_kernels.cpu.memory import (
     CACHE_LINE,
+    item_bytes,
     load,
     load_until,
     prefetch_item,
@@ -43,10 +44,10 @@ def floats(source: Array, start: int, end: int, out: Array) -> Vec:
     The last two may also be kept as they are.
     """
     values = load(source, start, TILE) if start + TILE <= source.size else load_until(source, start, end, TILE)
-    if source.itemsize > 2 or out.itemsize <= 2:
+    if item_bytes(source) > 2 or item_bytes(out) <= 2:
         return cast(values, out.dtype)
     whole = cast(values, np.int32)
-    if source.itemsize == 1:
+    if item_bytes(source) == 1:
         return cast(whole & 255, out.dtype)
     if READS_HALVES:
         return cast(from_halves(cast(whole, np.int16)), out.dtype)

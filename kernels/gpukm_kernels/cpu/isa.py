@@ -50,5 +50,7 @@ def _detect() -> InstructionSet:
 ISA = _detect()
 HAS_MASKS = ISA.name == "AVX-512"
 """Whether a masked load or store costs no more than a whole one. Elsewhere most become a branch for each lane."""
+SCANS_ALONG = ISA.name == "AVX2"
+"""Whether a few centres are scored with columns in the lanes. It has been timed on no other set."""
 READS_HALVES = ISA.name in ("AVX-512", "NEON") or "+f16c" in FEATURES.split(",")
 """Whether an instruction widens float16. Elsewhere LLVM would call a library that may not be there."""

@@ -50,6 +50,27 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Lowered:
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
 
+@intrinsic
+def store_where(_: Any, array: Any, index: Any, mask: Any, vector: Any) -> Lowered:
+    """Change only the lanes of the mask. The others may be written again as they are."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = address(context, builder, array, args[0], args[1])
+        before = read(builder, pointer, args[3].type)
+        if not HAS_MASKS:  # Or LLVM would make a masked store of this.
+            hiding = ir.FunctionType(pointer.type, [pointer.type])
+            pointer = builder.asm(hiding, "", "=r,0", [pointer], side_effect=False)
+        _write(builder, pointer, builder.select(args[2], args[3], before))
+
+    return (types.void(array, types.intp, mask, vector), emit) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def item_bytes(_: Any, array: Any) -> Lowered:
+    """`itemsize`, as a constant."""
+    return types.intp(array), lambda *_: cgutils.intp_t(array.dtype.bitwidth // 8)
+
+
 @primitive
 def load_across(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Lowered:
     """[count][lanes]: each of array[index:index + count], across the lanes of its row."""
@@ -185,17 +206,18 @@ def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Lowered:
 
 
 @primitive
-def gather_words(_: Any, matrix: Any, indices: Any, start: Any, count: Any, column: Any) -> Lowered:
-    """int32 [count][4]: the 16 bytes from a column on, in each of the rows indices[start:start + count]."""
+def gather_words(_: Any, matrix: Any, indices: Any, start: Any, count: Any, column: Any, words: Any) -> Lowered:
+    """int32 [count][words]: the bytes from a column on, in each of the rows indices[start:start + count]."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         width = builder.extract_value(context.make_array(matrix)(context, builder, args[0]).shape, 1)
         first = address(context, builder, matrix, args[0], args[4])
         rows = listed(context, builder, indices, args[1], args[2], count.literal_value)
         starts = (builder.gep(first, [builder.mul(row, width)]) for row in rows)
-        return join(builder, [read(builder, start, ir.VectorType(I32, 4)) for start in starts])
+        return join(builder, [read(builder, start, ir.VectorType(I32, words.literal_value)) for start in starts])
 
-    return Vector(types.int32, 4 * count.literal_value)(matrix, indices, types.intp, count, types.intp), emit
+    gathered = Vector(types.int32, words.literal_value * count.literal_value)
+    return gathered(matrix, indices, types.intp, count, types.intp, words), emit
 
 
 def _prefetch(builder: Any, location: Any) -> None:

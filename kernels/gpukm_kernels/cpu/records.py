@@ -54,6 +54,8 @@ class Codebook(NamedTuple):
     """int16 [tiles][width × TILE], laid out as `tile.py` says."""
     pairs: Array
     """int32 [slots / TOGETHER][d / 2][TOGETHER]: two columns in each. Or with none, if rows are never the lanes."""
+    lines: Array
+    """int16 [centres][width, padded with zeros to TILE]: the last group's. Or none, if columns are never the lanes."""
     scale: Array
     """float32 [slots]: −2 times each centre's scale."""
     norm: Array

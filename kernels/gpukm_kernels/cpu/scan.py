@@ -7,6 +7,7 @@ so the least key carries its own argmin.
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline
+from gpukm_kernels.cpu.isa import SCANS_ALONG
 from gpukm_kernels.cpu.memory import gather, gather_words, load, load_across, prefetch_rows, store, store_rows
 from gpukm_kernels.cpu.records import TILE, TOGETHER, Codebook, Codes, Workspace
 from gpukm_kernels.cpu.tile import ROWS, batch_scores, pair_products
@@ -23,6 +24,7 @@ from gpukm_kernels.cpu.vector import (
     splat,
     transposed,
     view,
+    words_of,
 )
 from gpukm_kernels.scalar.error import FAR
 
@@ -34,6 +36,8 @@ LANES = 4 * ROWS
 FETCH_PACE = 2
 """Rows scored for each that is fetched ahead, so that fetching never holds up scoring."""
 _BATCH_LANES, _QUADS = ROWS * TILE, 4 * TILE
+_ALONG, _PAIRS = 8, TILE // 2
+"""Where columns are the lanes: the rows that are scored together, and the lanes of each."""
 _READ_AHEAD = 4096
 """Bytes of codes to have on their way from memory."""
 
@@ -54,6 +58,13 @@ def _fold_quads(first: Vec, second: Vec) -> tuple[Vec, Vec]:
 
 
 @inline
+def _fetching(codes: Codes, count: int, upcoming: int, last_wanted: int) -> tuple[int, int]:
+    """How many rows ahead to fetch, and for how long."""
+    lead = max(2 * ROWS, _READ_AHEAD // codes.values.strides[0])
+    return lead, count if upcoming < 0 else min(count, (last_wanted - upcoming) * FETCH_PACE)
+
+
+@inline
 def _read_ahead(codes: Codes, queue: Array, at: int, count: int, lead: int, upcoming: int) -> None:
     if upcoming < 0:
         for ahead in range(at + lead if at else 0, min(at + lead + ROWS, count)):
@@ -71,8 +82,7 @@ def _scan_wide(
     last_tile = min(first_tile + (1 << book.group_bits) // TILE, len(book.tiles))
     score_bits, places = -1 << book.group_bits, repeat(iota(TILE), ROWS)
     queue, firsts, seconds = work.queue, work.firsts, work.seconds
-    lead = max(2 * ROWS, _READ_AHEAD // codes.values.strides[0])
-    fetching = count if upcoming < 0 else min(count, (last_wanted - upcoming) * FETCH_PACE)
+    lead, fetching = _fetching(codes, count, upcoming, last_wanted)
     if last_tile == first_tile + 1:
         for at in range(0, count, ROWS):
             _read_ahead(codes, queue, at, fetching, lead, upcoming)
@@ -119,7 +129,7 @@ def _scan_across(codes: Codes, book: Codebook, group: int, work: Workspace, coun
     for at in range(0, count, LANES):
         for part in range(0, LANES, TILE):
             for pair in range(0, pairs, 4):
-                words = transposed(gather_words(codes.values, queue, at + part, TILE, 2 * pair), TILE)
+                words = transposed(gather_words(codes.values, queue, at + part, TILE, 2 * pair, 4), TILE)
                 store_rows(turned, pair * LANES + part, LANES, words, TILE)
         scale, norm = gather(codes.scale, queue, at, LANES), gather(codes.norm, queue, at, LANES)
         first = second = splat(np.int32(NO_KEY), LANES)
@@ -142,6 +152,36 @@ def _scan_across(codes: Codes, book: Codebook, group: int, work: Workspace, coun
 
 
 @inline
+def _line_products(codes: Codes, queue: Array, at: int, book: Codebook, line_start: int, column: int) -> Vec:
+    """Past a row's end it reads the next row, where the centre has zeros."""
+    centre = repeat(words_of(load(book.lines, line_start + column, TILE)), _ALONG)
+    return pair_products(gather_words(codes.values, queue, at, _ALONG, column, _PAIRS), centre)
+
+
+@inline
+def _scan_along(codes: Codes, book: Codebook, work: Workspace, count: int, upcoming: int, last_wanted: int) -> None:
+    """Lanes are columns, so the last group's few centres waste none. Folding leaves the even rows before the odd."""
+    first_slot, width, queue = len(book.labels) - len(book.lines), book.lines.shape[1], work.queue
+    lead, fetching = _fetching(codes, count, upcoming, last_wanted)
+    for at in range(0, count, _ALONG):
+        for part in range(0, _ALONG, ROWS):
+            _read_ahead(codes, queue, at + part, fetching, lead, upcoming)
+        scale = transposed(gather(codes.scale, queue, at, _ALONG), 4)
+        norm = transposed(gather(codes.norm, queue, at, _ALONG), 4)
+        first = second = splat(np.int32(NO_KEY), _ALONG)
+        for line in range(len(book.lines)):
+            sums = _line_products(codes, queue, at, book, line * width, 0)
+            for column in range(TILE, width, TILE):
+                sums += _line_products(codes, queue, at, book, line * width, column)
+            halved = lane_part(sums, 0) + lane_part(sums, 1)
+            quads = lane_part(halved, 0) + lane_part(halved, 1)
+            dots, places = quad_part(quads, 0) + quad_part(quads, 1), splat(np.int32(line), _ALONG)
+            first, second = _take_in(dots, scale, norm, book, first_slot + line, places, first, second)
+        store(work.firsts, at, transposed(first, 2))
+        store(work.seconds, at, transposed(second, 2))
+
+
+@inline
 def scan(
     codes: Codes, book: Codebook, group: int, work: Workspace, count: int, upcoming: int, last_wanted: int
 ) -> None:
@@ -153,5 +193,7 @@ def scan(
     store(work.queue, count, splat(work.queue[0], SPARE))
     if book.pairs.shape[1] and 2 * count > LANES:
         _scan_across(codes, book, group, work, count)
+    elif SCANS_ALONG and len(book.lines) and group == len(book.group_drift) - 1:
+        _scan_along(codes, book, work, count, upcoming, last_wanted)
     else:
         _scan_wide(codes, book, group, work, count, upcoming, last_wanted)

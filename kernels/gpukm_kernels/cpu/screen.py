@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukm_kernels.cpu.coding import radius, recode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
-from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_span, store
+from gpukm_kernels.cpu.memory import append_lanes, gather, load, prefetch_span, store, store_where
 from gpukm_kernels.cpu.records import TILE, Bounds, Codebook, Codes, Packed, Workspace
 from gpukm_kernels.cpu.scan import FETCH_PACE, SPARE, scan
 from gpukm_kernels.cpu.shared import error
@@ -77,15 +77,13 @@ def _merge(codes: Codes, slack: Slack, bounds: Bounds, notes: Array, start: int,
     for offset in range(0, stop - start, TILE):
         place = (start + offset) * groups + group * TILE
         prefetch_span(bounds.lower, place + (stop - start) * groups, TILE, 0)
-        before = load(bounds.lower, place, TILE)
-        scored, first = _contests(before, notes, offset, group), _note(notes, _FIRST, offset)
+        scored, first = _contests(load(bounds.lower, place, TILE), notes, offset, group), _note(notes, _FIRST, offset)
         lower = error.at_least(view(first, np.float32), load(codes.scale, start + offset, TILE), slack)
-        store(bounds.lower, place, where(scored, lower, before))
-        best = _note(notes, _BEST, offset)
-        wins = scored & (first < best)
-        _set_note(notes, _RUNNER, offset, where(wins, _note(notes, _SECOND, offset), _note(notes, _RUNNER, offset)))
-        _set_note(notes, _BEST, offset, where(wins, first, best))
-        _set_note(notes, _LEAD, offset, where(wins, group, _note(notes, _LEAD, offset)))
+        store_where(bounds.lower, place, scored, lower)
+        wins = scored & (first < _note(notes, _BEST, offset))
+        store_where(notes, _RUNNER * NOTE_LENGTH + offset, wins, _note(notes, _SECOND, offset))
+        store_where(notes, _BEST * NOTE_LENGTH + offset, wins, first)
+        store_where(notes, _LEAD * NOTE_LENGTH + offset, wins, splat(np.int32(group), TILE))
 
 
 @inline
@@ -97,7 +95,7 @@ def _conclude(
     home, lead, best = _note(notes, _HOME, offset), _note(notes, _LEAD, offset), _note(notes, _BEST, offset)
     scored, scale = home >= 0, load(codes.scale, i, TILE)
     upper = error.at_most(view(best, np.float32), scale, slack)
-    store(bounds.upper, i, where(scored, upper, load(bounds.upper, i, TILE)))
+    store_where(bounds.upper, i, scored, upper)
     floor = runner_floor = error.at_least(view(_note(notes, _RUNNER, offset), np.float32), scale, slack)
     home_floor = view(_note(notes, _HOME_FLOOR, offset), np.float32)
     for group in range(groups):

@@ -245,6 +245,13 @@ def view(_: Any, vector: Any, dtype: Any) -> Lowered:
 
 
 @intrinsic
+def words_of(_: Any, vector: Any) -> Lowered:
+    """The same bits, as int32."""
+    result = Vector(types.int32, vector.lanes * vector.dtype.bitwidth // 32)
+    return result(vector), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
+
+
+@intrinsic
 def from_halves(_: Any, vector: Any) -> Lowered:
     """float32, from the bits of float16."""
     result = Vector(types.float32, vector.lanes)

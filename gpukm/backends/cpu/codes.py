@@ -88,12 +88,17 @@ class Book:
         self._codes, self._framed = empty_codes(k, d), framing_scratch(frame)
 
     def aim(self, centres: Array) -> None:
-        self._residual, _, _ = coding.encode(frozen(centres), self.frame, self._codes, self._framed)
-        self._scale = coding.arrange(
-            self._codes, centres, self.centres, self.frame.unit, self.codebook, 0, len(centres)
-        )
+        self._fill(centres, centres, self.centres)
         self.centres = centres
         self._panels: Array = None
+
+    def stand_still(self) -> None:
+        """Code the rows that it was made with, which may be float32, for a search that keeps no bounds."""
+        self._fill(self.centres, nowhere := np.empty((len(self.centres), 0)), nowhere)
+
+    def _fill(self, values: Array, centres: Array, previous: Array) -> None:
+        self._residual, _, _ = coding.encode(frozen(values), self.frame, self._codes, self._framed)
+        self._scale = coding.arrange(self._codes, centres, previous, self.frame.unit, self.codebook, 0, len(values))
 
     def panels(self, doubts: int) -> Array:
         """The centres by slot, for measuring whole tiles, if this many doubts repay making them."""

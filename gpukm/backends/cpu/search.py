@@ -53,9 +53,9 @@ class ScreenedStrip:
 
     def __init__(self, values: Array, form: int) -> None:
         self._form, self._rows = form, in_form(values, form)
-        self._frame, centres = frame_around(Source(self._rows), PLAIN), self._rows.astype(np.float64)
-        self._book = Book(centres, self._frame, GROUPS, grouped=False)
-        self._book.aim(centres)
+        self._frame = frame_around(Source(self._rows), PLAIN)
+        self._book = Book(self._rows, self._frame, GROUPS, grouped=False)
+        self._book.stand_still()
 
     def _coded(self, x: Array) -> tuple[Codes, Codebook, Slack, float]:
         frame, codes = self._frame, empty_codes(*x.shape)

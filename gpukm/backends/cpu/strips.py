@@ -17,8 +17,10 @@ SCRATCH_PAIRS, SCRATCH_ROWS = 1 << 19, 2064
 the same sets of the cache, which took a sixth longer."""
 BLOCK_ROWS = 256
 """Enough to hide fetching a strip from memory."""
-FEW_ROWS, FEW_ROWS_VALUES = 64, 1 << 19
+FEW_ROWS, FEW_ROWS_VALUES = ROWS * ROWS, 1 << 19
 """A search for so few rows needs no screen, and takes strips that stay in the cache."""
+LONE_ROWS, LONE_SHARE = 1024, 4
+"""For so few, among so many times more, coding the strips is much of the work. So threads share strips and not rows."""
 THREAD_WORK = 1 << 23
 """The fewest terms that repay waking a thread."""
 POWER_COST = 32
@@ -32,6 +34,9 @@ def tiling(n: int, m: int, measure: Measure, purpose: Purpose, threads: int) -> 
     is_screened = purpose == "search" and measure.is_squared
     if is_screened and n <= FEW_ROWS:
         return Tiling(n, max(TILE, min(m, min(values, FEW_ROWS_VALUES) // (d + n))))
+    if is_screened and n <= min(LONE_ROWS, m // LONE_SHARE, values // d) and m * d > FEW_ROWS_VALUES:
+        strip_rows = min(STRIP_ROWS, max(LONE_ROWS, FEW_ROWS_VALUES // d), values // d, room // 256)
+        return Tiling(n, max(TILE, -(-m // blocks.padded(-(-m // max(strip_rows, 1)), threads))), shuffles=True)
     in_scratch = purpose == "fold" or (purpose == "search" and not measure.is_squared)
     strip_rows = min(m, SCRATCH_ROWS if in_scratch else STRIP_ROWS, max(TILE, values // d), max(TILE, room // 256))
     pairs = min(room // 16, SCRATCH_PAIRS if in_scratch else 1 << 22)

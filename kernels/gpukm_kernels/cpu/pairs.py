@@ -19,7 +19,9 @@ LANES = 4 * ISA.rows
 _ROWS_A_PANEL = 64
 """Rows that pass while a panel is in cache."""
 KEY_LANES = 32
-_QUAD_LANES, _BATCH_BYTES = 4 * PARTS, 1 << 17
+_ROWS = 4 if ISA.name == "AVX-512" else 1
+"""Wide rows that meet four centres at once: as many as leave the sums in registers."""
+_ROWS_LANES, _EDGE, _BATCH_BYTES = _ROWS * PARTS, 4 * _ROWS, 1 << 17
 
 
 def _squarer(lanes: int) -> Any:
@@ -119,15 +121,18 @@ def _four_rows(rows: Array, first: int, column: int) -> Vec:
     return joined((a, b, columns(rows, min(first + 2, last), column), columns(rows, min(first + 3, last), column)))
 
 
+_some_rows = _four_rows if _ROWS == 4 else columns
+
+
 @inline
 def _added(sums: Vec, own: Vec, centres: Array, j: int, column: int) -> Vec:
-    gap = own - repeat(columns(centres, min(j, len(centres) - 1), column), 4)
+    gap = own - repeat(columns(centres, min(j, len(centres) - 1), column), _ROWS)
     return fma(gap, gap, sums)
 
 
 @kernel
 def wide_pairs(rows: Array, centres: Array, root: bool, edge: Array, out: Array) -> None:
-    """The same for wide rows, four by four, with a lane for each partial sum and the centres as they are.
+    """The same for wide rows, by four centres, with a lane for each partial sum and the centres as they are.
 
     `edge` is [16] of the dtype of `out`, as scratch.
     """
@@ -135,15 +140,15 @@ def wide_pairs(rows: Array, centres: Array, root: bool, edge: Array, out: Array)
     batch = max(4, _BATCH_BYTES // rows.strides[0] & -4)
     for first in range(0, n, batch):
         for j in range(0, k, 4):
-            for i in range(first, min(first + batch, n), 4):
-                a = b = c = e = splat(0.0, _QUAD_LANES)
+            for i in range(first, min(first + batch, n), _ROWS):
+                a = b = c = e = splat(0.0, _ROWS_LANES)
                 for column in range(0, d, PARTS):
                     if not j:
-                        prefetch_span(rows, (i + 4) * d + 4 * column, _QUAD_LANES, 0)
-                    own = _four_rows(rows, i, column)
+                        prefetch_span(rows, (i + 4) * d + _ROWS * column, _ROWS_LANES, 0)
+                    own = _some_rows(rows, i, column)
                     a, b = _added(a, own, centres, j, column), _added(b, own, centres, j + 1, column)
                     c, e = _added(c, own, centres, j + 2, column), _added(e, own, centres, j + 3, column)
                 squared = transposed(row_totals(joined((a, b, c, e)), PARTS), 4)
-                _put(squared, root, edge, 0, 16)
-                for row in range(min(4, n - i)):
+                _put(squared, root, edge, 0, _EDGE)
+                for row in range(min(_ROWS, n - i)):
                     store_until(out, (i + row) * k + j, (i + row + 1) * k, load(edge, 4 * row, 4))

@@ -280,3 +280,15 @@ def test_few_rows_find_the_neighbours_that_many_do(n, d, monkeypatch):
     X = Y[:100] + generate.mixture(100, d, seed=1).round(1) * (np.arange(100) % 2)[:, None].astype(np.float32)
     for few, many in zip(gpukm.nearest(X[:n], Y, 70), gpukm.nearest(X, Y, 70), strict=True):
         assert np.array_equal(few, many[:n])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("d", [3, 40])
+def test_a_lone_block_of_queries_meets_many_strips(d, threads, monkeypatch):
+    monkeypatch.setattr(strips, "FEW_ROWS_VALUES", 50 * d)
+    monkeypatch.setattr(strips, "LONE_ROWS", 100)
+    Y = np.round(generate.mixture(900, d))
+    squares = naive.distances(Y[:90], Y)
+    with gpukm.limits(n_threads=threads):
+        found = gpukm.nearest(Y[:90], Y, 120)[1]
+    np.testing.assert_array_equal(found, np.argsort(squares, axis=1, kind="stable")[:, :120])

@@ -103,6 +103,17 @@ def test_a_fit_on_the_callers_stream(cupy):
         assert gpukm.KMeans(4, init=X[:4]).fit(rows).inertia_ == expected
 
 
+def test_a_stream_that_the_caller_chose_stays_current(cupy):
+    before, chosen = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    chosen.use()
+    try:
+        model = gpukm.KMeans(4, random_state=0, backend="cuda").fit(X.astype(np.float16))
+        assert cupy.cuda.get_current_stream().ptr == chosen.ptr
+    finally:
+        before.use()
+    assert model.inertia_ == gpukm.KMeans(4, random_state=0, backend="cpu").fit(X.astype(np.float16)).inertia_
+
+
 def test_a_card_that_others_have_filled_gets_smaller_blocks(stand_in, monkeypatch, caplog):
     rows = generate.mixture(4000, 40)
     stand_in.card.taken_by_others = stand_in.card.total - stand_in.card.used - 700_000

@@ -92,12 +92,14 @@ class Device:
 
     def recorded(self, launching: Callable[[], None]) -> Callable[[], None]:
         """A CUDA graph, which repeats a function's launches for the price of one. They are not run now."""
-        with self.side_stream() as stream:
-            stream.begin_capture()
-            try:
-                launching()
-            finally:
-                graph = stream.end_capture()
+        before, stream = self.stream(), self.side_stream()
+        stream.begin_capture()
+        try:
+            stream.use()  # A `with` block would not bring back a stream that the caller chose in this way.
+            launching()
+        finally:
+            before.use()
+            graph = stream.end_capture()
         return graph.launch
 
     def _load(self, name: str) -> tuple[Any, tuple[int], int]:

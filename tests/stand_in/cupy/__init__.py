@@ -80,12 +80,8 @@ class Stream:
         while self.waiting:
             self.waiting.popleft()()
 
-    def __enter__(self):
+    def use(self):
         _local.stream = self
-        return self
-
-    def __exit__(self, *_):
-        _local.stream = _null_stream
 
     def begin_capture(self):
         assert self.ptr, "the null stream cannot be captured"
@@ -101,7 +97,7 @@ class Event:
         self.launches, self._stream, self._last = 0, None, None
 
     def record(self, stream):
-        self.launches, self._stream = stream.launches_seen if stream.ptr else _launches, stream
+        self.launches, self._stream = _launches if stream is _current_stream() else stream.launches_seen, stream
         self._last = stream.waiting[-1] if stream.waiting else None
 
     def synchronize(self):
@@ -124,7 +120,7 @@ def _memcpy(target, source, size, kind, stream):
     assert _current_stream().captured is None
     calls[name := {1: "to device", 2: "to host", 3: "on device"}[kind]] += 1
     calls[f"bytes {name}"] += size
-    if not stream:
+    if stream == _current_stream().ptr:
         return copy()
     if _last_used.get(target >> 40, 0) > _streams[stream].launches_seen:
         raise AssertionError("a side stream writes to memory that a kernel may still be using")

@@ -179,6 +179,14 @@ def test_the_code_for_sm_100_which_comes_from_another_llvm(stand_in):
 
 
 @pytest.mark.slow
+def test_the_smaller_blocks_of_sm_80(stand_in):
+    stand_in.card.chip = 80
+    for d in (40, 100):
+        X = generate.mixture(900, d)
+        assert_same_fit(X, n_clusters=40, init=X[:40], max_iter=3)
+
+
+@pytest.mark.slow
 def test_a_chip_with_no_tensor_screen(stand_in):
     stand_in.card.chip = 75
     stand_in.calls.clear()

@@ -107,7 +107,7 @@ class Device:
         kernel = self._cupy.RawModule(path=str(catalogue.cubin(name, self.chip))).get_function(name)
         if variant.shared_bytes:
             kernel.max_dynamic_shared_size_bytes = variant.shared_bytes
-        self._kernels[name] = kernel, (variant.threads,), variant.shared_bytes
+        self._kernels[name] = kernel, (variant.threads_on(self.chip),), variant.shared_bytes
         return self._kernels[name]
 
     def striding(self, threads: int) -> int:
@@ -117,7 +117,7 @@ class Device:
     def filling(self, name: str, threads: int) -> int:
         """The same, but no more blocks of this kernel than run at once."""
         variant = catalogue.VARIANTS[name]
-        return min(-(-threads // variant.threads), variant.resident_on(self.chip) * self.multiprocessors)
+        return min(-(-threads // variant.threads_on(self.chip)), variant.resident_on(self.chip) * self.multiprocessors)
 
     def export(self, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self._cupy.ndarray(shape, dtype, memory)

@@ -43,6 +43,10 @@ class Variant(NamedTuple):
         """The same code takes more registers before sm_90."""
         return max(1, self.resident - (chip < 90))
 
+    def threads_on(self, chip: int) -> int:
+        """So a block that is already alone there has fewer threads."""
+        return min(self.threads, THREADS) if chip < 90 and self.resident == 1 else self.threads
+
 
 _PLAIN = {
     "algebra": ["centre", "multiply", "memberships"],

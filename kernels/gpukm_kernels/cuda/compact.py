@@ -109,9 +109,9 @@ def _sift(first: int, step: int, n: int, fresh: int, book: Codebook, bounds: Bou
     return end
 
 
-def _search_by(stage: Any, score: Any, threads: int) -> Callable[..., None]:
+def _search_by(stage: Any, score: Any, most_threads: int) -> Callable[..., None]:
     """`stage` prepares a thread block, and `score` gives each lane the two least keys of its row."""
-    room = threads // 32 * _ROOM
+    room = most_threads // 32 * _ROOM
 
     def search(
         n: int,
@@ -130,7 +130,10 @@ def _search_by(stage: Any, score: Any, threads: int) -> Callable[..., None]:
         stage(codes, book)
         own = int32((cuda.threadIdx.x >> 5) * _ROOM)
         queued, doubted, moving, tiles = own, int32(own + _DOUBTS), int32(own + _MOVERS), int32(0)
-        first, step = int32(((cuda.threadIdx.x >> 5) * cuda.gridDim.x + cuda.blockIdx.x) * 32), cuda.gridDim.x * threads
+        first, step = (
+            int32(((cuda.threadIdx.x >> 5) * cuda.gridDim.x + cuda.blockIdx.x) * 32),
+            cuda.gridDim.x * cuda.blockDim.x,
+        )
         while (first < int32(n)) | (queued > own):
             while (first < int32(n)) & (queued < int32(own + 32)):
                 queued = _sift(first, int32(step), int32(n), fresh, book, bounds, lists, queued)
@@ -185,7 +188,7 @@ def _trade(low: tuple[int, int], high: tuple[int, int], bit: int) -> tuple[int, 
 
 def _tensor_search(columns: int) -> Callable[..., None]:
     """Shared memory holds [slots / 8] of: the slabs [8 centres][64 bytes], and the 64 bytes of their terms."""
-    slabs, chunks, threads = columns // 32, columns // 8, COMPACT_THREADS[columns]
+    slabs, chunks = columns // 32, columns // 8
     terms_start, words_shape = 512 * slabs, (4, 4 * slabs)
     octet_bytes = terms_start + 64
 
@@ -193,11 +196,11 @@ def _tensor_search(columns: int) -> Callable[..., None]:
     def stage(codes: Codes, book: Codebook) -> None:
         held, pitch = shared_address(cuda.shared.array(0, np.int32, alignment=128)), 2 * codes.width
         slots = book.k + COMPACT_TILE - 1 & -COMPACT_TILE
-        for at in range(cuda.threadIdx.x, slots * chunks, threads):
+        for at in range(cuda.threadIdx.x, slots * chunks, cuda.blockDim.x):
             slot, byte = at // chunks, at % chunks * 16
             place = (slot >> 3) * octet_bytes + (byte >> 6) * 512 + (slot & 7) * 64 + (byte & 63)
             start_copy(held + place, book.values + slot * pitch + min(byte, pitch - 16), where(byte < pitch, 16, 0))
-        for pair in range(cuda.threadIdx.x, slots >> 1, threads):
+        for pair in range(cuda.threadIdx.x, slots >> 1, cuda.blockDim.x):
             start_copy(held + (pair >> 2) * octet_bytes + terms_start + (pair & 3) * 16, book.terms + 16 * pair, 16)
         experimental.inline_ptx("cp.async.wait_all;")
         cuda.syncthreads()
@@ -214,9 +217,9 @@ def _tensor_search(columns: int) -> Callable[..., None]:
             rows[r], firsts[r], seconds[r] = cuda.shfl_sync(WARP, row, int32(quad + r)), NO_KEY, NO_KEY
         for r in consteval(range(4)):
             scales[r], norms[r] = codes.scale[uint32(rows[r])], codes.norm[uint32(rows[r])]
-            for s in consteval(range(slabs)):
-                start = codes.values + min(int32(64 * s + 16 * part), int32(pitch - 16))
-                read = read_words(step_address(start, rows[r], pitch))
+            start = step_address(codes.values + 16 * part, rows[r], pitch)
+            for s in consteval(range(slabs)):  # Rows that end in the first half go to a narrower variant.
+                read = read_words(start + (64 * s if s < slabs // 2 else min(64 * s, pitch - 16 - 16 * part)))
                 for w in consteval(range(4)):
                     words[r, 4 * s + w] = read[w]
         cuda.syncwarp()  # Every read has begun before any is waited for.
@@ -252,7 +255,7 @@ def _tensor_search(columns: int) -> Callable[..., None]:
         low = _trade((firsts[0], seconds[0]), (firsts[1], seconds[1]), 1)
         return _trade(low, _trade((firsts[2], seconds[2]), (firsts[3], seconds[3]), 1), 2)
 
-    return _search_by(stage, score, threads)
+    return _search_by(stage, score, COMPACT_THREADS[columns])
 
 
 direct_search = _search_by(_stage_nothing, _score_directly, COMPACT_THREADS[0])

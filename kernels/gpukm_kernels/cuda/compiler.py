@@ -57,7 +57,7 @@ def compile_variant(name: str, chip: int) -> tuple[str, bytes]:
             function,
             chip=f"sm_{chip}",
             lto=False,
-            launch_bounds=(variant.threads, variant.resident_on(chip)),
+            launch_bounds=(variant.threads_on(chip), variant.resident_on(chip)),
             annotations_as_signatures=False,
             experimental_ast_transforms=True,
         )

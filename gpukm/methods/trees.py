@@ -13,6 +13,7 @@ from gpukm_kernels.cpu.tree import CHILD, LEAF, NODE_FIELDS
 
 FEWEST_ROWS, MOST_ROWS, PARTS_A_THREAD = 1 << 13, 1 << 21, 3
 LEAVES_A_CALL, STEPS_A_CALL = 256, 1 << 15
+"""Few enough to hear Ctrl-C. Each column past the third halves the leaves, as it doubles what one must meet."""
 
 
 class Trees:
@@ -42,7 +43,8 @@ class Trees:
             arguments = self._radius, values, adding, enough, np.empty(self._most_waiting, np.int64), found
             density.gather(asking._tree, leaves, self._tree, self._roots, *arguments)
 
-        self._host.each(visit, np.array_split(asking._leaves, -(-len(asking._leaves) // LEAVES_A_CALL)))
+        count = max(1, LEAVES_A_CALL >> max(0, len(self._tree.columns) - 3))
+        self._host.each(visit, np.array_split(asking._leaves, -(-len(asking._leaves) // count)))
         return found
 
     def _in_row_order(self, values: Array) -> Array:

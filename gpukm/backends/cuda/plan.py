@@ -34,7 +34,7 @@ TILES_WANTED = 8
 NARROW_TILE_CLUSTERS = 32
 """Above this k, the narrowest tile would spend its time reading codes."""
 COMPACT_CLUSTERS = 288
-"""Up to this k, one bound for each row and one kernel cost less than the scores that more bounds would spare."""
+"""Up to this k, one kernel with one bound a row should cost less than the scores that more bounds would spare."""
 DIRECT_GROUP = 32
 PAIRS_A_MEASURE = 32
 """A reference distance costs about as much as the direct screen does for this many pairs of a row and a centre."""

@@ -7,14 +7,25 @@ import numpy as np
 from gpukm.backends.cpu.blocks import aligned, aligned_zeros, counting, frozen, padded, panels
 from gpukm.backends.cpu.geometry import group_size, slot_order
 from gpukm.sources import Array
-from gpukm_kernels.cpu import coding, lloyd, seeding
+from gpukm_kernels.cpu import coding, gaps, lloyd, seeding
 from gpukm_kernels.cpu.isa import SCANS_ALONG
-from gpukm_kernels.cpu.records import MOST_PAIRS, NARROW, TILE, TOGETHER, Bounds, Codebook, Codes, Frame, Packed
+from gpukm_kernels.cpu.records import (
+    MOST_PAIRS,
+    NARROW,
+    TILE,
+    TOGETHER,
+    Bounds,
+    Codebook,
+    Codes,
+    Frame,
+    Packed,
+    Workspace,
+)
 from gpukm_kernels.cpu.staging import Stage
 from gpukm_kernels.cpu.tile import DEPTH
 from gpukm_kernels.scalar import error
 
-DOUBTS_A_CENTRE = 4
+DOUBTS_A_CENTRE, FEWEST_GAPPED = 4, 3
 ACROSS_SHARE = 3
 """Turning rows into the lanes is repaid by a group with this many centres for each column."""
 _NO_PANELS = np.empty((0, 0, TILE))
@@ -66,11 +77,14 @@ class Coded(NamedTuple):
 class Book:
     """The codes of k centres that move, in slots that do not."""
 
-    def __init__(self, centres: Array, frame: Frame, most_groups: int, grouped: bool = True) -> None:
+    def __init__(
+        self, centres: Array, frame: Frame, most_groups: int, grouped: bool = True, gapped: bool = False
+    ) -> None:
+        """If `gapped`, `renew_gaps` must follow each `aim`."""
         k, d = centres.shape
         tiles = padded(k, TILE) // TILE
         size = group_size(k, TILE, most_groups)
-        last = (k - 1) % size + 1
+        groups, last = -(-k // size), (k - 1) % size + 1
         self.frame, self.centres = frame, centres
         is_across = d <= 2 * MOST_PAIRS and min(k, size) >= ACROSS_SHARE * d
         self.codebook = Codebook(
@@ -80,7 +94,8 @@ class Book:
             scale=np.zeros(tiles * TILE, np.float32),
             norm=np.full(tiles * TILE, error.FAR**2, np.float32),
             drift=np.zeros(tiles * TILE, np.float32),
-            group_drift=np.empty(-(-k // size), np.float32),
+            group_drift=np.empty(groups, np.float32),
+            gaps=np.zeros((groups * (gapped and groups >= FEWEST_GAPPED), tiles * TILE), np.float32),
             labels=slot_order(centres, size) if grouped else counting(k),
             group_bits=size.bit_length() - 1,
         )
@@ -99,6 +114,10 @@ class Book:
     def _fill(self, values: Array, centres: Array, previous: Array) -> None:
         self._residual, _, _ = coding.encode(frozen(values), self.frame, self._codes, self._framed)
         self._scale = coding.arrange(self._codes, centres, previous, self.frame.unit, self.codebook, 0, len(values))
+
+    def renew_gaps(self, slots: range, n: int, scored: int, work: Workspace) -> None:
+        slack = self.slack(Coded(self._codes, self._residual))
+        gaps.renew(self._codes, self.codebook, slack, work, slots.start, slots.stop, n, float(scored))
 
     def panels(self, doubts: int) -> Array:
         """The centres by slot, for measuring whole tiles, if this many doubts repay making them."""

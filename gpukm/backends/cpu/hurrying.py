@@ -28,6 +28,9 @@ class Way(NamedTuple):
     group_size: int
     for_thread: Callable[[Array], Any]
     """Given the array that will hold the means, the kernel's argument `way` for one thread."""
+    has_gaps: bool = False
+    scored: int = 0
+    """The pairs of a row and a group in the last pass."""
 
 
 def run(
@@ -37,11 +40,12 @@ def run(
     (k, d), threads, task_rows = way.centres.shape, index.plan.threads, index.plan.task_rows
     least = max(k // (TASKS_A_THREAD * threads), CENTRE_TASK_VALUES // (d + CENTRE_OVERHEAD), 1)
     task_centres = blocks.padded(least if threads > 1 else k, way.group_size)
-    orders = lloyd.Orders(index.space.single, *stops, task_centres, task_rows)
+    orders = lloyd.Orders(index.space.single, way.has_gaps, *stops, task_centres, task_rows)
 
     tasks = max(-(-k // task_centres), -(-index.n // task_rows))
     board, findings = crew.new_board(tasks), np.zeros((tasks + 1, lloyd.FINDINGS))
     findings[:, lloyd.MOVED] = moved * min(1, task_rows / index.n)
+    findings[-1, lloyd.SCORED] = way.scored
     rows = index.n, index.all_rows, blocks.weighing(index.source.weights), slots, labels
     centres, means = np.empty((k, d)), way.centres.copy()
     state = lloyd.State(*rows, centres, means, sums.stack[: threads * k], grid.splitters, way.frame, board, findings)

@@ -4,9 +4,11 @@ import abc
 
 import numpy as np
 
+from gpukm import pool
 from gpukm.backends.cpu import blocks, hurrying
 from gpukm.backends.cpu.codes import Book, code_bytes
 from gpukm.backends.cpu.index import CpuIndex, empty_bounds
+from gpukm.backends.cpu.plan import ROW_OVERHEAD, THREAD_WORK
 from gpukm.backends.seam import Effort, Hurried, Stops
 from gpukm.sources import Array, Block
 from gpukm.sums import Grid, Tally
@@ -80,7 +82,7 @@ class CpuTracker(SlotTracker):
     """See `gpukm.backends.seam.Tracker`."""
 
     def __init__(self, index: CpuIndex, centres: Array) -> None:
-        self._book = Book(centres, index.frame, max(1, index.caches.groups))
+        self._book = Book(centres, index.frame, max(1, index.caches.groups), gapped=True)
         super().__init__(index, self._book.codebook.labels)
         self._bounds: dict[int, Bounds] = {}
         self._scored: dict[int, int] = {}
@@ -95,6 +97,19 @@ class CpuTracker(SlotTracker):
         if self._passes == REGROUP_PASS and self._is_crowded:
             self._regroup(centres)
         self._book.aim(centres)
+        if groups := len(self._book.codebook.gaps):
+            self._renew_gaps(groups * self._index.n if self._fresh else sum(self._scored.values()))
+
+    def _renew_gaps(self, scored: int) -> None:
+        index, (k, d) = self._index, self._book.centres.shape
+        threads = min(index.plan.threads, 1 + k * k * (d + ROW_OVERHEAD) // THREAD_WORK)
+        size = blocks.padded(min(-(-k // threads), index.plan.block_rows), TILE)
+
+        def renew(start: int) -> None:
+            with index.scratch() as work:
+                self._book.renew_gaps(range(start, min(start + size, k)), index.n, scored, work)
+
+        pool.each(renew, range(0, k, size), threads)
 
     @property
     def _is_crowded(self) -> bool:
@@ -103,7 +118,7 @@ class CpuTracker(SlotTracker):
 
     def _regroup(self, centres: Array) -> None:
         """Group the centres where they are now. That voids the bounds."""
-        self._book, self._fresh = Book(centres, self._index.frame, self._index.caches.groups), True
+        self._book, self._fresh = Book(centres, self._index.frame, self._index.caches.groups, gapped=True), True
         new_slots = np.argsort(self._book.codebook.labels).astype(np.int32)[self._labels]
         copying.look_up(new_slots, self._slots, self._slots)
         self._labels = self._book.codebook.labels
@@ -142,7 +157,8 @@ class CpuTracker(SlotTracker):
         def for_thread(means: Array) -> lloyd.Coding:
             return book.for_hurrying(index.all_codes, self._all_bounds, index.stage(), means)
 
-        return hurrying.Way(lloyd.hurry_by_codes, book.centres, index.frame, 1 << book.codebook.group_bits, for_thread)
+        search = lloyd.hurry_by_codes, book.centres, index.frame, 1 << book.codebook.group_bits, for_thread
+        return hurrying.Way(*search, len(book.codebook.gaps) > 0, sum(self._scored.values()))
 
     def _hurried(self, centres: Array, findings: Array) -> None:
         self._book.centres, self._scored = centres, {0: int(findings[lloyd.SCORED])}

@@ -108,6 +108,8 @@ def turn(source: Array, step: int, square: Array, out: Array) -> None:
                 upcoming = i + _RUN_AHEAD - (width * step + last - first if i + _RUN_AHEAD >= last and column else 0)
                 for ahead in range(column, min(column + width, d)):
                     prefetch_span(source, ahead * step + upcoming, TILE, 0)
+                for row in range(i, i + TILE if width == TILE and column else i):
+                    prefetch_span(out, row * d + column - TILE, TILE, 0)
                 has_room = (i + TILE - 1) * d + column + width <= out.size
                 if width == 4 and has_room:
                     store_rows(

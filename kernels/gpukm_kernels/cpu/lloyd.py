@@ -1,13 +1,14 @@
 """Many Lloyd updates in one call on each thread, with no Python and no waking of threads between their steps.
 
-An update is three phases of a crew: finding the means, aiming the search at them, and assigning the rows.
+An update is up to four phases of a crew: finding the means, aiming the search at them, renewing the gaps between them,
+and assigning the rows.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm_kernels.cpu import crew, narrow, staging
+from gpukm_kernels.cpu import crew, gaps, narrow, staging
 from gpukm_kernels.cpu.atlas import place, surround
 from gpukm_kernels.cpu.coding import arrange, encode
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
@@ -19,8 +20,8 @@ from gpukm_kernels.cpu.sums import absorb, divide, move
 from gpukm_kernels.cpu.verify import verify
 from gpukm_kernels.scalar.error import CANCELLATION
 
-_MEANS, _AIM, _ASSIGN = 1, 2, 0
-"""A phase's number modulo 3."""
+_MEANS, _AIM, _GAPS, _ASSIGN = 1, 2, 3, 0
+"""A phase's number modulo 4."""
 SHIFT, RESIDUAL, SCALE, MOVED, SCORED, UPDATES, FINDINGS = range(7)
 """The columns of `State.findings`."""
 _Movers = tuple[Array, Array, Array]
@@ -50,6 +51,7 @@ class Orders(NamedTuple):
     """See `gpukm.backends.seam.Tracker.hurry`."""
 
     single: bool
+    has_gaps: bool
     most: int
     few_moved: int
     least_shift: float
@@ -99,6 +101,13 @@ def _aim_codes(state: State, way: Coding, start: int, stop: int, found: Array) -
     for slot in range(start, stop if len(way.panels) else 0):
         for column in range(state.means.shape[1]):
             way.panels[slot // TILE, column, slot % TILE] = state.means[state.labels[slot], column]
+
+
+@inline
+def _renew_gaps(state: State, way: Coding, work: Workspace, start: int, stop: int) -> None:
+    whole = state.findings[-1]
+    slack = error.slack(whole[RESIDUAL], whole[RESIDUAL], whole[SCALE], CANCELLATION, way.relative)
+    gaps.renew(way.centre_codes, way.book, slack, work, start, stop, state.n, whole[SCORED])
 
 
 @inline
@@ -166,7 +175,7 @@ def _sum_up(findings: Array, tasks: int, column: int, is_greatest: bool) -> floa
     return result
 
 
-def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: Any) -> Any:
+def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, renew_gaps: Any, assign: Any) -> Any:
     def hurry(state: State, orders: Orders, way: Any, work: Workspace, thread: int, patience: int) -> bool:
         """Do tasks until the updates are over, which is then returned, or until `patience` rows have been assigned."""
         board, findings, k, phase = state.board, state.findings, len(state.centres), 0
@@ -175,7 +184,7 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: 
             phase = crew.phase_after(board, phase)
             if phase == crew.OVER:
                 return True
-            step = phase % 3
+            step = phase % 4
             size, end = (orders.task_rows, state.n) if step == _ASSIGN else (orders.task_centres, k)
             tasks = -(-end // size)
             first = tasks * thread * k // len(state.sums)  # A thread begins with the same ones, which are in its cache.
@@ -192,6 +201,8 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: 
                         take_means(state, way, start, stop, found)
                 elif step == _AIM:
                     aim(state, way, start, stop, found)
+                elif step == _GAPS:
+                    renew_gaps(state, way, work, start, stop)
                 else:
                     rows, picks, movers = assign(state, way, work, start, stop, found)
                     weights, slots = state.weights[start:stop], state.slots[start:]
@@ -209,15 +220,15 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, assign: 
                     take_all_means(state, way)
                 elif step == _AIM:
                     _sum_up(findings, tasks, SCALE, True)
-                else:
+                elif step == _ASSIGN:
                     _sum_up(findings, tasks, MOVED, False)
                     _sum_up(findings, tasks, SCORED, False)
                     findings[-1, UPDATES] += 1
-                crew.begin(board, phase + 1)
+                crew.begin(board, phase + 1 + (step == _AIM and not orders.has_gaps))
 
     hurry.__name__ = hurry.__qualname__ = name
     return kernel(hurry)
 
 
-hurry_by_codes = _hurrier("hurry_by_codes", _code_means, _nothing, _aim_codes, _assign_codes)
-hurry_by_atlas = _hurrier("hurry_by_atlas", _nothing, _place_means, _aim_atlas, _assign_atlas)
+hurry_by_codes = _hurrier("hurry_by_codes", _code_means, _nothing, _aim_codes, _renew_gaps, _assign_codes)
+hurry_by_atlas = _hurrier("hurry_by_atlas", _nothing, _place_means, _aim_atlas, _nothing, _assign_atlas)

@@ -64,6 +64,8 @@ class Codebook(NamedTuple):
     """float32 [slots]: no less than the distance that each centre has moved since the last pass."""
     group_drift: Array
     """float32 [groups]: the largest drift in each group."""
+    gaps: Array
+    """float32 [groups][slots]: no more than the distance to a group's nearest centre. Or with no groups."""
     labels: Array
     """int32 [k]: the centre in each slot."""
     group_bits: int

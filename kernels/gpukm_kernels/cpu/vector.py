@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpukm_kernels.cpu.compiler import inline
+from gpukm_kernels.cpu.isa import ISA
 from gpukm_kernels.scalar.primitives import greater, lesser, product
 
 type Vec = Any
@@ -323,13 +324,39 @@ def joined(_: Any, parts: Any) -> Lowered:
     return Vector(parts.dtype.dtype, parts.count * parts.dtype.lanes)(parts), emit
 
 
+def _transposed_in_squares(builder: Any, matrix: Any, height: int, side: int) -> Any:
+    """AVX2 shuffles cheaply only within each 128-bit half of a register. So each half takes a square that wide."""
+    width, pieces = matrix.type.count // height, {}
+    corners = [(row, column) for column in range(0, width, side) for row in range(0, height, side)]
+    for pair in zip(corners[::2], corners[1::2], strict=True):
+        lines = [
+            join(builder, [shuffle(builder, matrix, matrix, range(at, at + side)) for at in starts])
+            for starts in ([(row + i) * width + column for row, column in pair] for i in range(side))
+        ]
+        for _ in range(side.bit_length() - 1):
+            lines = [
+                shuffle(
+                    builder, a, b, (half + at + i // 2 + i % 2 * 2 * side for half in (0, side) for i in range(side))
+                )
+                for a, b in zip(lines[: side // 2], lines[side // 2 :], strict=True)
+                for at in (0, side // 2)
+            ]
+        for i, line in enumerate(lines):
+            for half, (row, column) in zip((0, side), pair, strict=True):
+                pieces[column + i, row] = shuffle(builder, line, line, range(half, half + side))
+    return join(builder, [pieces[place] for place in sorted(pieces)])
+
+
 @primitive
 def transposed(_: Any, matrix: Any, rows: Any) -> Lowered:
     """Of a matrix with a power of two of rows."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, half = args[0], matrix.lanes // 2
-        for _ in range(rows.literal_value.bit_length() - 1):
+        value, half, height = args[0], matrix.lanes // 2, rows.literal_value
+        side = 128 // matrix.dtype.bitwidth
+        if ISA.name == "AVX2" and min(height, matrix.lanes // height) >= side and matrix.lanes >= 2 * side * side:
+            return _transposed_in_squares(builder, value, height, side)
+        for _ in range(height.bit_length() - 1):
             value = shuffle(builder, value, value, (lane // 2 + lane % 2 * half for lane in range(2 * half)))
         return value
 

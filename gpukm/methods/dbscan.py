@@ -21,6 +21,8 @@ from gpukm_kernels.cpu import forest, radius
 
 MOST_TREE_COLUMNS = 8
 STRIP_ROWS, FIRST_STRIP_ROWS = 1 << 13, 1 << 11
+SHARED_ROWS = 256
+"""A block of more rows is shared among the threads, as here they all meet one strip."""
 
 
 class Density(NamedTuple):
@@ -109,6 +111,7 @@ class Blocks:
         if len(rows):
             mark = job.marker(backend, job.y.values[columns], measure, self._limit)
             size = backend.tiling(len(rows), len(columns), measure, "search").block_rows
+            size = min(size, max(SHARED_ROWS, -(-len(rows) // backend.threads)))
             parts = [slice(start, start + size) for start in range(0, len(rows), size)]
             backend.each(lambda part: visit(part, mark(job.x.values[rows[part]])), parts)
 

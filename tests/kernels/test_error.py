@@ -5,10 +5,12 @@ import naive
 import numpy as np
 import pytest
 
-from gpukm.backends.cpu import blocks
+from gpukm.backends.cpu import CpuBackend, blocks
 from gpukm.backends.cpu.codes import Book
 from gpukm.backends.cpu.index import CpuIndex, empty_bounds
 from gpukm.backends.cpu.plan import plan
+from gpukm.dataset import Dataset
+from gpukm.partition import Partition
 from gpukm.sources import PLAIN, Source
 from gpukm_kernels.cpu.records import TILE, Frame
 from gpukm_kernels.scalar import error
@@ -19,12 +21,13 @@ def assert_bounds_hold(X, path, frame=None):
     n, k = len(X), path.shape[1]
     index = CpuIndex(Source(X), PLAIN, plan(Source(X), PLAIN, k, 1, 0))
     index.frame = frame or index.frame
-    book, (block,) = Book(path[0], index.frame, most_groups=3), index.blocks
+    book, (block,) = Book(path[0], index.frame, most_groups=3, gapped=True), index.blocks
     labels, group_bits, groups = book.codebook.labels, book.codebook.group_bits, len(book.codebook.group_drift)
     bounds = empty_bounds(np.zeros(blocks.padded(n, TILE), np.int32), groups)
     for step, centres in enumerate(path):
         book.aim(centres)
         with index.scratch() as work:
+            book.renew_gaps(range(k), 10**9 * (step % 3 == 0), 0, work)  # They are measured, and then loosened twice.
             found = index.screen(block, book, bounds, work, fresh=not step)
             found.verify(blocks.frozen(X), found.doubts)
         squared = naive.distances(X, centres)
@@ -34,6 +37,8 @@ def assert_bounds_hold(X, path, frame=None):
         distances[own] = np.inf
         lower = bounds.lower.transpose(0, 2, 1).reshape(-1, groups)[:n]
         assert (lower[:, np.arange(k) >> group_bits] <= distances).all()
+        apart = np.sqrt(naive.distances(centres[labels], centres[labels])) * index.frame.unit
+        assert groups < 3 or (book.codebook.gaps[np.arange(k) >> group_bits, :k] <= apart).all()
 
 
 def wander(centres, rng):
@@ -63,6 +68,14 @@ def test_bounds_hold_when_every_rounding_points_the_same_way(d):
     for direction in (np.ones(d), np.eye(d)[0], 1 + np.eye(d)[0]):
         X = rng.uniform(-1, 1, (600, 1)) * direction
         assert_bounds_hold(X, wander(X[:40], rng), Frame(np.zeros(blocks.padded(d, TILE)), 1.0))
+
+
+def test_gaps_spare_the_groups_that_lie_beyond_a_rows_own_even_in_the_first_pass():
+    rng = np.random.default_rng(0)
+    centres = 10 * rng.standard_normal((160, 30))
+    X = centres.repeat(20, axis=0) + rng.standard_normal((3200, 30))
+    partition = Partition(Dataset(Source(X), PLAIN, 160, CpuBackend()), centres)
+    assert partition.effort().products < 0.6 * X.size * 160  # On average a row's group is the middle one of ten.
 
 
 @pytest.mark.parametrize("radius", [0.1, 0.3, 0.9])

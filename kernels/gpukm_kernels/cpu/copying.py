@@ -57,27 +57,19 @@ def floats(source: Array, start: int, end: int, out: Array) -> Vec:
     return cast(view(where(size < 0x400, subnormal, normal) | whole & -(1 << 31), np.float32), out.dtype)
 
 
-@inline
-def _put(out: Array, at: int, values: Vec) -> None:
-    if at + TILE <= out.size:
-        store(out, at, values)
-    else:
-        store_until(out, at, out.size, values)
-
-
 @kernel
 def widen(source: Array, wanted: Array, out: Array) -> None:
     """out = source[wanted], or all of it if that is empty."""
     d, ahead = source.shape[1], 2 + _READ_AHEAD // (source.strides[0] + CACHE_LINE)
     for at in range(0, 0 if len(wanted) else source.size, TILE):
         prefetch_span(source, at, 1, _READ_AHEAD)
-        _put(out, at, floats(source, at, source.size, out))
+        store_until(out, at, out.size, floats(source, at, source.size, out))
     for i in range(len(wanted)):
         if i + ahead < len(wanted):
             prefetch_rows(source, wanted[i + ahead], 1)
         start = wanted[i] * d
         for column in range(0, d, TILE):
-            _put(out, i * d + column, floats(source, start + column, start + d, out))
+            store_until(out, i * d + column, out.size, floats(source, start + column, start + d, out))
 
 
 @inline

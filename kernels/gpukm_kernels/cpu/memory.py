@@ -23,13 +23,10 @@ from gpukm_kernels.cpu.vector import (
     primitive,
     read,
     shuffle,
+    write,
 )
 
 CACHE_LINE = 64
-
-
-def _write(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
 @primitive
@@ -45,7 +42,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Lowered:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _write(builder, address(context, builder, array, args[0], args[1]), args[2])
+        write(builder, address(context, builder, array, args[0], args[1]), args[2])
 
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
@@ -60,7 +57,7 @@ def store_where(_: Any, array: Any, index: Any, mask: Any, vector: Any) -> Lower
         if not HAS_MASKS:  # Or LLVM would make a masked store of this.
             hiding = ir.FunctionType(pointer.type, [pointer.type])
             pointer = builder.asm(hiding, "", "=r,0", [pointer], side_effect=False)
-        _write(builder, pointer, builder.select(args[2], args[3], before))
+        write(builder, pointer, builder.select(args[2], args[3], before))
 
     return (types.void(array, types.intp, mask, vector), emit) if vector.dtype == array.dtype else None
 
@@ -103,7 +100,7 @@ def store_rows(_: Any, array: Any, index: Any, stride: Any, matrix: Any, lanes: 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = address(context, builder, array, args[0], args[1])
         for first in range(0, matrix.lanes, lanes.literal_value):
-            _write(builder, pointer, shuffle(builder, args[3], args[3], range(first, first + lanes.literal_value)))
+            write(builder, pointer, shuffle(builder, args[3], args[3], range(first, first + lanes.literal_value)))
             pointer = builder.gep(pointer, [args[2]])
 
     return (types.void(array, types.intp, types.intp, matrix, lanes), emit) if matrix.dtype == array.dtype else None
@@ -161,7 +158,7 @@ def _write_by_halves(builder: Any, pointer: Any, value: Any, count: Any) -> None
         low, high = (shuffle(builder, value, value, range(first, first + half)) for first in (0, half))
         taken = builder.and_(count, count.type(half))
         with builder.if_then(is_taken := builder.icmp_signed("!=", taken, count.type(0))):
-            _write(builder, pointer, low)
+            write(builder, pointer, low)
         pointer, value = builder.gep(pointer, [taken]), builder.select(is_taken, high, low)
 
 
@@ -177,7 +174,7 @@ def store_until(_: Any, array: Any, index: Any, end: Any, vector: Any) -> Lowere
             return
         with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes)), likely=True) as (whole, part):
             with whole:
-                _write(builder, pointer, args[3])
+                write(builder, pointer, args[3])
             with part, builder.if_then(builder.icmp_signed(">", count, count.type(0))):
                 _write_by_halves(builder, pointer, args[3], count)
 

@@ -77,7 +77,7 @@ def _frame_rows(rows: Array, start: int, stop: int, frame: Frame, out: Array) ->
         for step in range(0, TILE * d, TILE):
             at = first + step
             prefetch_span(rows, at, TILE, _READ_AHEAD)
-            values = load(rows, at, TILE) if at + TILE <= rows.size else load_until(rows, at, rows.size, TILE)
+            values = load_until(rows, at, rows.size, TILE)
             store(out, at - start * d, framed(values, load(frame.origin, step, TILE), frame.unit))
 
 

@@ -123,8 +123,8 @@ def _merge(
         store(found, 0, error.at_least(view(keys, np.float32), scale, slack))
         offsets = load(queue, first, TILE) - start
         store(places, 0, (offsets & -TILE) * groups + (offsets & TILE - 1))
-        for lane in range(np.uint64(min(TILE, count - first))):
-            lowers[np.uint32(places[lane])] = found[lane]
+        for at in range(np.uint64(min(TILE, count - first))):
+            lowers[np.uint32(places[at])] = found[at]
         store(places, 0, offsets)
         wins = bits((keys < gather(notes[_BEST], places, 0, TILE)) & (iota(TILE) < count - first))
         if wins:

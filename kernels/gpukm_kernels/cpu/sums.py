@@ -1,5 +1,7 @@
 """Exact sums of rows and of terms, and their quotients. `scalar/exact.py` gives the method and the layout."""
 
+from typing import Any
+
 import numpy as np
 
 from gpukm_kernels.cpu.compiler import Array, inline, kernel
@@ -31,26 +33,70 @@ _READ_AHEAD = 4096
 
 
 @inline
-def _move_word(rest: Vec, word: int, source: int, target: int, splitters: Array, sums: Array) -> Vec:
-    units, rest = exact.split(rest, splat(splitters[np.uint64(word)], PARTS))
-    offset = word * sums.shape[2]
-    store(sums, target + offset, load(sums, target + offset, PARTS) + units)
-    if source >= 0:
-        store(sums, source + offset, load(sums, source + offset, PARTS) - units)
+def _move_word(rest: Vec, splitter: float, source: int, target: int, sums: Array, is_new: bool) -> Vec:
+    units, rest = exact.split(rest, splat(splitter, PARTS))
+    store(sums, target, load(sums, target, PARTS) + units)
+    if not is_new:
+        store(sums, source, load(sums, source, PARTS) - units)
     return rest
 
 
-@inline
-def _move_terms(terms: Vec, source: int, target: int, splitters: Array, sums: Array) -> None:
-    """Move eight terms between flat places in word 0 of two sums. Few terms reach below the top two words."""
-    word = sums.shape[1] - 1
-    rest = _move_word(terms, word, source, target, splitters, sums)
-    if word:
-        rest = _move_word(rest, word - 1, source, target, splitters, sums)
-        word -= 2
-        while word >= 0 and bits(rest != 0):
-            rest = _move_word(rest, word, source, target, splitters, sums)
-            word -= 1
+def _mover(words: int, is_new: bool) -> Any:
+    """For sums of one word, two or more, and rows that are new or not. A loop for each saves a quarter of the time."""
+
+    @inline
+    def move_terms(terms: Vec, source: int, target: int, splitting: Any, sums: Array) -> None:
+        """Move eight terms between flat places in the top word of two sums. Few reach below the top two words."""
+        high, low, splitters = splitting
+        rest, step = _move_word(terms, high, source, target, sums, is_new), sums.shape[2]
+        if words > 1:
+            rest, word = _move_word(rest, low, source - step, target - step, sums, is_new), len(splitters) - 3
+            while words > 2 and word >= 0 and bits(rest != 0):
+                source, target = source - step, target - step
+                rest = _move_word(rest, splitters[np.uint64(word)], source - step, target - step, sums, is_new)
+                word -= 1
+
+    @inline
+    def move_rows(
+        rows: Array,
+        picks: Array,
+        movers: Array,
+        weights: Array,
+        before: Array,
+        after: Array,
+        labels: Array,
+        splitters: Array,
+        sums: Array,
+    ) -> int:
+        d, size, top = rows.shape[1], sums.shape[1] * sums.shape[2], (sums.shape[1] - 1) * sums.shape[2]
+        whole, ahead, moved = d - d % PARTS, 1 + _READ_AHEAD // (rows.strides[0] + CACHE_LINE), 0
+        splitting = splitters[-1], splitters[-min(words, 2)], splitters
+        for at in range(len(movers)):
+            upcoming = picks[np.uint64(min(at + ahead, len(movers) - 1))] * d
+            row, pick = np.uint32(movers[at]), np.int64(picks[at])
+            target = labels[np.uint32(after[row])] * size + top
+            source = -1 if is_new else labels[np.uint32(before[row])] * size + top
+            if not is_new and source == target:
+                continue
+            moved += 1
+            weight = weights[row] if len(weights) else 1.0
+            for column in range(0, whole, PARTS):
+                prefetch_span(rows, upcoming + column, PARTS, 0)
+                terms = cast(load(rows, pick * d + column, PARTS), np.float64) * weight
+                move_terms(terms, source + column, target + column, splitting, sums)
+            prefetch_span(rows, upcoming + whole, 1, 0)
+            prefetch_span(rows, upcoming + d, 1, 0)
+            rest = columns(rows, pick, whole) if whole < d else splat(0.0, PARTS)
+            terms = where(iota(PARTS) == d - whole, 1.0, rest) * weight
+            move_terms(terms, source + whole, target + whole, splitting, sums)
+        return moved
+
+    return move_rows
+
+
+_add_one, _add_two, _add_many, _move_one, _move_two, _move_many = (
+    _mover(words, is_new) for is_new in (True, False) for words in (1, 2, 3)
+)
 
 
 @kernel
@@ -69,28 +115,10 @@ def move(
 
     `before` is empty for rows that are in no sum yet, and `weights` is empty if all are 1. Returns how many moved.
     """
-    d, size = rows.shape[1], sums.shape[1] * sums.shape[2]
-    whole = d - d % PARTS
-    ahead = 1 + _READ_AHEAD // (rows.strides[0] + CACHE_LINE)
-    moved = 0
-    for at in range(len(movers)):
-        upcoming = picks[np.uint64(min(at + ahead, len(movers) - 1))] * d
-        row, pick = np.uint32(movers[at]), np.int64(picks[at])
-        source, target = labels[np.uint32(before[row])] if len(before) else -1, labels[np.uint32(after[row])]
-        if source == target:
-            continue
-        moved += 1
-        weight = weights[row] if len(weights) else 1.0
-        for column in range(0, whole, PARTS):
-            prefetch_span(rows, upcoming + column, PARTS, 0)
-            terms = cast(load(rows, pick * d + column, PARTS), np.float64) * weight
-            _move_terms(terms, source * size + column, target * size + column, splitters, sums)
-        prefetch_span(rows, upcoming + whole, 1, 0)
-        prefetch_span(rows, upcoming + d, 1, 0)
-        rest = columns(rows, pick, whole) if whole < d else splat(0.0, PARTS)
-        terms = where(iota(PARTS) == d - whole, 1.0, rest) * weight
-        _move_terms(terms, source * size + whole, target * size + whole, splitters, sums)
-    return moved
+    given, words = (rows, picks, movers, weights, before, after, labels, splitters, sums), len(splitters)
+    if len(before):
+        return _move_one(*given) if words == 1 else _move_two(*given) if words == 2 else _move_many(*given)
+    return _add_one(*given) if words == 1 else _add_two(*given) if words == 2 else _add_many(*given)
 
 
 @kernel

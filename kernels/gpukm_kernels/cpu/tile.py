@@ -30,6 +30,7 @@ from gpukm_kernels.cpu.vector import (
     read,
     repeat,
     shuffle,
+    write,
 )
 
 ROWS, DEPTH = ISA.rows, ISA.depth
@@ -158,7 +159,6 @@ def store_mask(_: Any, array: Any, index: Any, mask: Any) -> Lowered:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         packed = builder.bitcast(args[2], ir.IntType(mask.lanes))
-        pointer = address(context, builder, array, args[0], args[1])
-        builder.store(packed, builder.bitcast(pointer, packed.type.as_pointer()), align=1)
+        write(builder, address(context, builder, array, args[0], args[1]), packed)
 
     return types.void(array, types.intp, mask), emit

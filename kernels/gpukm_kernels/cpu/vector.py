@@ -72,6 +72,10 @@ def read(builder: Any, pointer: Any, value_type: Any) -> Any:
     return builder.load(builder.bitcast(pointer, value_type.as_pointer()), align=1)
 
 
+def write(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
 def call(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
     prototype = ir.FunctionType(result_type, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)

@@ -75,6 +75,16 @@ def test_ctrl_c_is_heard_within_a_block(phase, small_blocks, monkeypatch):
     assert len(late) <= 1
 
 
+def test_a_crew_returns_to_python_while_it_measures_gaps(monkeypatch):
+    monkeypatch.setattr(plan, "BLOCK_WORK", 1)
+    X, phases, kernel = np.random.default_rng(0).standard_normal((2000, 30)), [], lloyd.hurry_by_codes
+    monkeypatch.setattr(
+        lloyd, "hurry_by_codes", lambda state, *rest: (kernel(state, *rest), phases.append(state.board[0]))[0]
+    )
+    gpukm.KMeans(96, init=X[:96], max_iter=1).fit(X)
+    assert phases.count(lloyd._GAPS) == 5  # After each of the six groups but the last.
+
+
 def test_ctrl_c_ends_a_crew_within_an_update(small_blocks, monkeypatch):
     X, states, kernel = np.random.default_rng(0).standard_normal((20_000, 9)), [], lloyd.hurry_by_codes
 

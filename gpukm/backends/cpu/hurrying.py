@@ -39,7 +39,7 @@ def run(
     """Returns the new centres, and the findings that hold for all the rows. `moved` is of the last pass."""
     (k, d), threads, task_rows = way.centres.shape, index.plan.threads, index.plan.task_rows
     least = max(k // (TASKS_A_THREAD * threads), CENTRE_TASK_VALUES // (d + CENTRE_OVERHEAD), 1)
-    task_centres = blocks.padded(least if threads > 1 else k, way.group_size)
+    task_centres = blocks.padded(min(least if threads > 1 else k, index.plan.patience), way.group_size)
     orders = lloyd.Orders(index.space.single, way.has_gaps, *stops, task_centres, task_rows)
 
     tasks = max(-(-k // task_centres), -(-index.n // task_rows))

@@ -177,7 +177,7 @@ def _sum_up(findings: Array, tasks: int, column: int, is_greatest: bool) -> floa
 
 def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, renew_gaps: Any, assign: Any) -> Any:
     def hurry(state: State, orders: Orders, way: Any, work: Workspace, thread: int, patience: int) -> bool:
-        """Do tasks until the updates are over, which is then returned, or until `patience` rows have been assigned."""
+        """Do tasks until the updates are over, which is then returned, or until `patience` rows have been scored."""
         board, findings, k, phase = state.board, state.findings, len(state.centres), 0
         own_sums = state.sums[thread * k : thread * k + k]
         while True:
@@ -203,6 +203,7 @@ def _hurrier(name: str, take_means: Any, take_all_means: Any, aim: Any, renew_ga
                     aim(state, way, start, stop, found)
                 elif step == _GAPS:
                     renew_gaps(state, way, work, start, stop)
+                    patience -= stop - start
                 else:
                     rows, picks, movers = assign(state, way, work, start, stop, found)
                     weights, slots = state.weights[start:stop], state.slots[start:]
